@@ -12,7 +12,7 @@ from dataclasses import replace
 from mncbn.compiler.transforms.autodiff import dependents, pull_back, push_forward
 from mncbn.compiler.transforms.builder import PlanBuilder
 from mncbn.ir.plan.packed import PackedPlan, Port
-from mncbn.ir.plan.steps import Op, Slot
+from mncbn.ir.plan.steps import Op, Plan, Slot, Step
 
 
 def linearized(packed: PackedPlan, moving: Sequence[int]) -> PackedPlan:
@@ -53,6 +53,29 @@ def transposed(packed: PackedPlan, linear: Sequence[int]) -> PackedPlan:
         operands=(*(packed.operands[operand] for operand in others), *results),
         results=(total, *(packed.operands[operand] for operand in linear)),
     )
+
+
+def merged(first: PackedPlan, second: PackedPlan) -> PackedPlan | None:
+    """Return one plan for the results of both, or None if they do not share their upward sweep.
+
+    The operands of `first` must be the first ones of `second`. What both compute is done once.
+    """
+    sizes = {**first.plan.sizes, **second.plan.sizes}
+    alike = first.operands == second.operands[: len(first.operands)]
+    if first.selects or second.selects or not (alike and first.plan.sizes.items() <= sizes.items()):
+        return None
+    numbers: dict[Step, int] = {}
+    outputs = []
+    for plan in (first.plan, second.plan):
+        moved: list[int] = []
+        for op, operands, scope, source in plan.steps:
+            step = Step(op, tuple([moved[operand] for operand in operands]), scope, source)
+            moved.append(numbers.setdefault(step, len(numbers)))
+        outputs.append([moved[number] for number in plan.outputs])
+    if outputs[0][0] != outputs[1][0]:
+        return None
+    plan = Plan(sizes, tuple(numbers), (*outputs[0], *outputs[1][1:]))
+    return replace(second, plan=plan, results=(*first.results, *second.results[1:]))
 
 
 def _slots(operand: int, port: Port) -> list[Slot]:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 import hashlib
+import weakref
 from collections.abc import Sequence
+from functools import cache, partial
 from typing import Any
 
 import jax
@@ -14,12 +15,17 @@ from jax.interpreters import mlir
 from mncbn.ir.plan.executable import Numbers, Target
 from mncbn.ir.plan.packed import Port
 from mncbn.ir.plan.tape import Tape
+from mncbn.runtime.autodiff import merging
 from mncbn.runtime.autodiff.function import Function
 from mncbn.runtime.backends import registry
 from mncbn.runtime.runners.runner import usual_cases
 
 #: Compiled code may outlive a release, so a change to the tape's format needs a new name.
 _NAME = "mncbn_tape_2"
+#: The tape's words, terms and constants come before the operands.
+_TAPE_PARTS = 3
+#: What each call that has been written runs.
+_FUNCTIONS = weakref.WeakValueDictionary[str, Function]()
 
 
 def lowered(
@@ -29,6 +35,34 @@ def lowered(
     if function.host != "native" or not _registered():
         return None
     function = function if function.has_cases else function.batched(())
+    write = partial(_written, values=values, dtype=dtype, cases=cases, devices=devices)
+    for call in merging.earlier_calls(_NAME, values, _TAPE_PARTS):
+        theirs = call.attributes["mhlo.backend_config"]
+        earlier = theirs["cases"].value == cases and _FUNCTIONS.get(theirs["digest"].value)
+        if not earlier or (readers := merging.dependents(call, values)) is None:
+            continue
+        both, count = function.after(earlier), len(call.results)
+        types = [jax.core.ShapedArray(result.type.shape, dtype) for result in call.results]
+        if both and (found := write(context, both, [*types, *context.avals_out])):
+            tape = [part.owner for part in call.operands[:_TAPE_PARTS]]
+            merging.replace(call, found[:count], readers)
+            for part in tape:
+                part.erase()
+            return merging.replaceable(found[count:])
+    found = write(context, function, context.avals_out)
+    return found and merging.replaceable(found)
+
+
+def _written(
+    context: Any,
+    function: Function,
+    results: Sequence[Any],
+    *,
+    values: Sequence[Any],
+    dtype: Any,
+    cases: int,
+    devices: int,
+) -> list[Any] | None:
     hardware = registry.hardware("native")
     target = Target("called", dtype=dtype, cases=usual_cases(cases), hardware=hardware)
     if not isinstance(tape := (executable := function.emit(target)).code, Tape):
@@ -40,11 +74,13 @@ def lowered(
     ]
     # As 32-bit words, since the caller's JAX may have no wider ones.
     code = [part.view(np.uint32) for part in (tape.words, tape.terms, tape.constants)]
-    digest, packed = hashlib.sha256(repr(list(map(len, code))).encode()), function.packed
+    packed = function.packed
+    digest = hashlib.sha256(repr([*map(len, code), packed.operands, packed.results]).encode())
     for part in code:
         digest.update(part.data)
-    return jax.ffi.ffi_lowering(_NAME)(
-        context.replace(avals_in=[*map(jax.typeof, code), *context.avals_in]),
+    _FUNCTIONS[digest.hexdigest()] = function
+    found = jax.ffi.ffi_lowering(_NAME)(
+        context.replace(avals_in=[*map(jax.typeof, code), *context.avals_in], avals_out=results),
         *map(mlir.ir_constant, code),
         *values,
         digest=digest.hexdigest(),
@@ -56,6 +92,7 @@ def lowered(
         room=np.int64(min(function.compiler.limits.memory, 2**62) // devices),
         attempts=np.ravel(attempts),
     )
+    return list(found)
 
 
 def _words(ports: Sequence[Port]) -> Any:
@@ -63,7 +100,7 @@ def _words(ports: Sequence[Port]) -> Any:
     return np.array(words, np.int64)
 
 
-@functools.cache
+@cache
 def _registered() -> bool:
     from mncbn.runtime.backends.native import _kernels
 

@@ -11,7 +11,7 @@ import numpy as np
 from mncbn.compiler.collector import collector_paused
 from mncbn.compiler.driver import Compiler
 from mncbn.compiler.transforms.batching import batched
-from mncbn.compiler.transforms.derivatives import linearized, transposed
+from mncbn.compiler.transforms.derivatives import linearized, merged, transposed
 from mncbn.ir.plan.executable import Executable, Numbers, Target
 from mncbn.ir.plan.packed import PackedPlan
 from mncbn.ir.plan.steps import CASE
@@ -51,6 +51,12 @@ class Function:
     def transposed(self, linear: tuple[int, ...]) -> Function:
         """Return the cotangents of some operands, given the others and those of the results."""
         return self._derive(transposed, linear)
+
+    def after(self, earlier: Function) -> Function | None:
+        """Return what gives the results of `earlier` and then these, if the two share a sweep."""
+        if not (plan := merged(earlier.packed, self.packed)):
+            return None
+        return self._derived.get(earlier, partial(Function, plan, self.compiler, self.host))
 
     def emit(self, target: Target) -> Executable:
         """Return the code for a target."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from inspect import signature
 from typing import Any
 
 import jax
@@ -24,7 +25,9 @@ from mncbn.runtime.autodiff.arrays import by_port, cases_in, joined, parted, res
 from mncbn.runtime.autodiff.function import Chooser, Function
 
 _plan_p = Primitive("mncbn_plan")
-_plan_p.multiple_results = True
+#: What that becomes without the kernels. JAX caches its lowering, and has one for each platform.
+_traced_p = Primitive("mncbn_traced")
+_plan_p.multiple_results = _traced_p.multiple_results = True
 
 
 def call(function: Function, dtype: Any, arrays: Sequence[jax.Array]) -> list[jax.Array]:
@@ -73,16 +76,26 @@ def _abstractly(*arrays: Any, function: Function, dtype: Any) -> list[Any]:
     ]
 
 
-def _lowered(on_cpu: bool, context: Any, *values: Any, function: Function, dtype: Any) -> Any:
-    """Call the native kernels where each device runs on its own, and else write XLA operations."""
-    axes, cases = context.module_context.axis_context, cases_in(context.avals_in, function.packed)
+def _devices(context: Any) -> tuple[int, bool]:
+    """Count the devices that a program runs on, and say whether each of them runs on its own."""
+    axes = context.module_context.axis_context
     manual = getattr(axes, "manual_axes", ())
     devices = axes.mesh.size if manual else getattr(axes, "num_devices", 1)
-    apart = devices == 1 or (bool(manual) and set(manual) == set(axes.mesh.axis_names))
-    if on_cpu and apart:
+    return devices, devices == 1 or (bool(manual) and set(manual) == set(axes.mesh.axis_names))
+
+
+def _lowered(context: Any, *values: Any, function: Function, dtype: Any) -> Any:
+    """Call the native kernels where each CPU runs on its own, and else write XLA operations."""
+    (devices, apart), cases = _devices(context), cases_in(context.avals_in, function.packed)
+    if apart and tuple(context.module_context.platforms) == ("cpu",):
         results = custom_call.lowered(context, values, function, dtype, cases, devices)
         if results is not None:
             return results
+    return mlir.lower_fun(partial(_traced_p.bind, function=function, dtype=dtype))(context, *values)
+
+
+def _as_xla(on_cpu: bool, context: Any, *values: Any, function: Function, dtype: Any) -> Any:
+    devices, apart = _devices(context)
     operations = partial(traced.lowered, function, dtype, not on_cpu, 1 if apart else devices)
     with jax.enable_x64(True):  # Wide numbers have 64 bits, whatever the caller's have.
         # An export for several platforms passes their index on, in the default type of integer.
@@ -97,8 +110,8 @@ def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, function: Function,
         n for n, group in enumerate(groups) if any(type(t) is not ad.Zero for t in group)
     )
     given = [ad.instantiate_zeros(tangent) for number in moving for tangent in groups[number]]
-    derivative = call(function.linearized(moving), dtype, [*primals, *given])
-    return call(function, dtype, primals), derivative
+    results = call(function, dtype, primals)
+    return results, call(function.linearized(moving), dtype, [*primals, *given])
 
 
 def _transpose(cotangents: Sequence[Any], *arrays: Any, function: Function, dtype: Any) -> Any:
@@ -176,8 +189,12 @@ def _mapped(
 
 _plan_p.def_impl(_eagerly)
 _plan_p.def_abstract_eval(_abstractly)
-mlir.register_lowering(_plan_p, partial(_lowered, False))
-mlir.register_lowering(_plan_p, partial(_lowered, True), platform="cpu")
+_traced_p.def_abstract_eval(_abstractly)
+mlir.register_lowering(_traced_p, partial(_as_xla, False))
+mlir.register_lowering(_traced_p, partial(_as_xla, True), platform="cpu")
+# A rule that JAX caches sees no earlier call, and so merges none. JAX calls this flag temporary.
+_FLAGS = {"cacheable": False} if "cacheable" in signature(mlir.register_lowering).parameters else {}
+mlir.register_lowering(_plan_p, _lowered, **_FLAGS)
 ad.primitive_jvps[_plan_p] = _jvp
 ad.primitive_transposes[_plan_p] = _transpose
 batching.primitive_batchers[_plan_p] = _batch

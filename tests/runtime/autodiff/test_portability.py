@@ -44,10 +44,10 @@ def test_plain_xla_is_exported_with_no_exemption_for_any_platform():
 
 
 @needs_kernels
-def test_the_kernels_take_one_call_for_the_value_and_one_for_the_gradient():
+def test_the_kernels_take_one_call_for_the_value_and_the_gradient():
     program = copying("auto")
     text = training_step(program).lower(program.params, MASKS).as_text()
-    assert text.count("stablehlo.custom_call") == text.count("custom_call @mncbn_tape") == 2
+    assert text.count("stablehlo.custom_call") == text.count("custom_call @mncbn_tape") == 1
 
 
 def compiles(backend):
