@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, overload
 
@@ -132,17 +131,11 @@ class _Marginals(Mapping[str, Floats]):
 
         labels = [f"{name}={state}" for name in self for state in self._variables[name]]
         labels.append("log_evidence")
-        counts = Counter([*labels, *([] if carried is None else carried.columns)])
-        if clashes := [label for label, count in counts.items() if count > 1]:
-            raise MncbnError(
-                f"The results would have two columns called {listing(clashes)}. Rename or drop "
-                "that column of the cases; if it is not theirs, rename a variable or a state."
-            )
         # pandas keeps a column's cells together, so this layout spares it a second copy.
         blocks = [np.atleast_2d(values).T for values in self.values()]
         numbers = np.concatenate([*blocks, np.atleast_2d(self.log_evidence)])
         frame = pd.DataFrame(numbers.T, index=index, columns=labels, copy=False)
-        return frame if carried is None else pd.concat([carried, frame], axis=1)
+        return side_by_side(frame) if carried is None else side_by_side(carried, frame)
 
     def _lines(self, marginals: Mapping[str, Floats]) -> list[str]:
         width = min(max(map(len, marginals), default=0), 30)
@@ -153,6 +146,19 @@ class _Marginals(Mapping[str, Floats]):
                 states[at] = f"{state}: {probability(values, at)}"
             lines.append(f"  {name:<{width}}  {'  '.join(states)}")
         return abridged(lines)
+
+
+def side_by_side(first: pd.DataFrame, *others: pd.DataFrame | pd.Series[Any]) -> pd.DataFrame:
+    """Join the parts of a table of results, whose columns must all have different labels."""
+    import pandas as pd
+
+    table = pd.concat([first, *others], axis=1) if others else first
+    if len(clashes := table.columns[table.columns.duplicated()].unique()):
+        raise MncbnError(
+            f"The results would have two columns called {listing(clashes)}. Rename or drop that "
+            "column of the cases; if it is not theirs, rename a variable or a state."
+        )
+    return table
 
 
 def _plain(values: Floats) -> Any:

@@ -13,19 +13,14 @@ from typing import Annotated
 
 import typer
 
-from mncbn.cli.commands.compress import compress
-from mncbn.cli.commands.convert import convert
-from mncbn.cli.commands.decide import decide
-from mncbn.cli.commands.draw import draw
-from mncbn.cli.commands.explain import explain
+from mncbn.cli.commands.cases import decide, mpe, query, sample
 from mncbn.cli.commands.fit import fit
 from mncbn.cli.commands.learn import evaluate, learn
-from mncbn.cli.commands.mpe import mpe
-from mncbn.cli.commands.query import query
-from mncbn.cli.commands.sample import sample
+from mncbn.cli.commands.reports import draw, explain, why
+from mncbn.cli.commands.rewrite import compress, convert
 from mncbn.cli.commands.serve import serve
 from mncbn.cli.commands.solve import solve
-from mncbn.cli.commands.why import why
+from mncbn.cli.options import option
 from mncbn.ir.errors import MncbnError
 from mncbn.runtime.backends.native.kernels import instruction_sets
 
@@ -37,22 +32,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    query,
-    serve,
-    why,
-    decide,
-    mpe,
-    sample,
-    learn,
-    evaluate,
-    fit,
-    compress,
-    explain,
-    convert,
-    draw,
-    solve,
-):
+_ASKING = query, serve, why, decide, mpe, sample
+_LEARNING = learn, evaluate, fit, compress
+for command in (*_ASKING, *_LEARNING, explain, convert, draw, solve):
     app.command()(command)
 
 
@@ -66,18 +48,12 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
+_VERSION = "Show the version, and whether the native kernels were built."
+Version = Annotated[bool, option("--version", _VERSION, callback=_print_version, is_eager=True)]
+
+
 @app.callback()
-def _program(
-    version: Annotated[
-        bool,
-        typer.Option(
-            "--version",
-            callback=_print_version,
-            is_eager=True,
-            help="Show the version, and whether the native kernels were built.",
-        ),
-    ] = False,
-) -> None:
+def _program(version: Version = False) -> None:
     """Exact inference in Bayesian networks that mix tables, NATs and CPT-trees."""
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import inspect
 import re
 from collections.abc import Callable
@@ -12,7 +13,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 import mncbn
-from mncbn.cli.evidence import parse_actions
+from mncbn.cli.evidence import parse_actions, parse_findings
 from mncbn.ir.errors import MncbnError
 from mncbn.ir.text import NUMBER
 from mncbn.options import CHOICES
@@ -27,6 +28,16 @@ def option(usage: str, help: str, **settings: Any) -> Any:
     if last.startswith("-"):
         return typer.Option(*flags, last, help=help, **settings)
     return typer.Option(*flags, metavar=last, help=help, **settings)
+
+
+def passed(kind: object, usage: str, help: str, **settings: Any) -> Any:
+    """Declare an option for `passing_on`."""
+    return Annotated[kind, option(usage, help, **settings)]
+
+
+def name_list(text: str) -> list[str]:
+    """Read `A,B`, in which a name that has a comma stands in double quotes."""
+    return next(csv.reader([text], skipinitialspace=True))
 
 
 def byte_count(text: str) -> int:
@@ -73,63 +84,61 @@ Observed = Annotated[
     list[str] | None,
     option("--observed NAME", "A variable that may carry evidence; repeat for more. Default: all."),
 ]
-HeldOut = Annotated[
-    list[str] | None,
-    option(
-        "--hold-out NAME",
-        "A variable whose column is the answer key, and not evidence; repeat for more.",
-    ),
-]
 CasesFile = Annotated[
     Path | None, option("--cases FILE", "A table of cases: CSV, TSV, Parquet or .xlsx.")
-]
-Output = Annotated[
-    Path | None,
-    option("-o --output FILE", "Write the results here, in the format of the file's extension."),
 ]
 By = Annotated[
     str | None,
     option("--by COLUMN", "Over time: the column that tells sequences apart. Default: sequence."),
 ]
-Steps = Annotated[int | None, option("--steps N", "Over time: the number of steps.", min=0)]
 Json = Annotated[bool, option("--json", "Give the answer to one case as JSON.")]
-Errors = Annotated[
-    Literal["raise", "flag"],
-    option("--errors", "Stop at a bad cell, or leave the results of its case or sequence empty."),
-]
 
-
-def _choice(name: str, help: str) -> Any:
-    return Annotated[Literal[CHOICES[name]], option(f"--{name}", help)]
-
-
-#: The options of `mncbn.compile` that commands pass on as they are.
+#: The options of `mncbn.compile`. Every command that plans has the limits.
 _PLANNING = {
-    "nat": _choice("nat", "How NATs and other causal models are lowered."),
-    "tree": _choice("tree", "How CPT-trees are lowered."),
-    "dtype": _choice("dtype", "The precision of the arithmetic."),
-    "backend": _choice("backend", "What runs the plan."),
-    "memory_limit": Annotated[
-        int | None,
-        option(
-            "--memory-limit SIZE",
-            "The memory that running a plan may take, such as 2GiB.",
-            parser=byte_count,
-        ),
-    ],
-    "max_flops": Annotated[
-        int | None,
-        option(
-            "--max-flops COUNT",
-            "The operations that one case may take, such as 1e12.",
-            parser=operation_count,
-        ),
-    ],
+    name: passed(Literal[CHOICES[name]], f"--{name}", help)
+    for name, help in {
+        "nat": "How NATs and other causal models are lowered.",
+        "tree": "How CPT-trees are lowered.",
+        "dtype": "The precision of the arithmetic.",
+        "backend": "What runs the plan.",
+    }.items()
 }
+_MEMORY = "The memory that running a plan may take, such as 2GiB."
+_OPERATIONS = "The operations that one case may take, such as 1e12."
+_LIMITS = {
+    "memory_limit": passed(int | None, "--memory-limit SIZE", _MEMORY, parser=byte_count),
+    "max_flops": passed(int | None, "--max-flops COUNT", _OPERATIONS, parser=operation_count),
+}
+Command = Callable[..., None]
 
 
-def loaded(model: Path, actions: list[str] | None, **over_time: object) -> Any:
-    """Return a file's network, after the interventions of `--do`.
+def passing_on(function: Callable[..., object], **options: Any) -> Callable[[Command], Command]:
+    """Give a command `options` of `function`, with its defaults. They arrive as `**keywords`."""
+
+    def extend(command: Command) -> Command:
+        *own, _ = inspect.signature(command, eval_str=True).parameters.values()
+        theirs = inspect.signature(function).parameters
+        added = [theirs[name].replace(annotation=declared) for name, declared in options.items()]
+        command.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
+        return command
+
+    return extend
+
+
+def planning(*names: str) -> dict[str, Any]:
+    """Return these options of `compile`, and both limits."""
+    return {name: _PLANNING[name] for name in names} | _LIMITS
+
+
+def with_planning(*names: str) -> Callable[[Command], Command]:
+    """Give a command those options, to pass on to `compile`."""
+    return passing_on(mncbn.compile, **planning(*names))
+
+
+def loaded(
+    model: Path, findings: list[str] | None, actions: list[str] | None = None, **over_time: object
+) -> tuple[Any, dict[str, object]]:
+    """Return a file's network after the interventions of `--do`, and the case of `-e`.
 
     `over_time` has the command's options that only a network over time takes.
     """
@@ -137,26 +146,6 @@ def loaded(model: Path, actions: list[str] | None, **over_time: object) -> Any:
     given = [flag for flag, value in over_time.items() if value is not None and value is not False]
     if given and not isinstance(net, mncbn.DynamicNetwork):
         raise MncbnError(f"--{given[0]} is for a network over time, and {model} is none.")
-    if not actions:
-        return net
-    return net.do(parse_actions(actions, net.variables))
-
-
-def check_cases(net: object, cases: Path | None) -> None:
-    """Refuse a single case of a network over time."""
-    if isinstance(net, mncbn.DynamicNetwork) and cases is None:
-        raise MncbnError("A network over time needs --cases, a table with a row for each step.")
-
-
-def with_planning(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Give a command these options of `compile`, and both limits. They arrive in `**planning`."""
-
-    def extend(command: Callable[..., None]) -> Callable[..., None]:
-        *own, _ = inspect.signature(command, eval_str=True).parameters.values()
-        of_compile = inspect.signature(mncbn.compile).parameters
-        wanted = (*names, "memory_limit", "max_flops")
-        added = [of_compile[name].replace(annotation=_PLANNING[name]) for name in wanted]
-        command.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
-        return command
-
-    return extend
+    if actions:
+        net = net.do(parse_actions(actions, net.variables))
+    return net, parse_findings(findings or (), net.variables)

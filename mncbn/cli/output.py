@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, cast
 
-from mncbn.compiler.formats.common.files import extension, held_back, is_gzipped, replacing
+from mncbn.compiler.formats.common.files import held_back, is_gzipped, replacing
 from mncbn.compiler.formats.registry import check_writable
 from mncbn.ir.errors import MncbnError
 
@@ -37,14 +37,6 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     """Return the lines of a table whose columns are aligned on the left."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-
-
-def wants_json(asked: bool, output: Path | None, cases: Path | None) -> bool:
-    """Say whether `--json` or the output's extension asks for JSON, which holds one case."""
-    wanted = asked or (output is not None and extension(output) == ".json")
-    if wanted and cases:
-        raise MncbnError("JSON is for one case. With --cases, write CSV, TSV or Parquet.")
-    return wanted
 
 
 def write_json(answer: object, path: Path | None) -> None:

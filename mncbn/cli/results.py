@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 
 import mncbn
-from mncbn.cli.answer_keys import with_keys
 from mncbn.evidence.columns import variable_columns
-from mncbn.ir.errors import MncbnError, listing
 from mncbn.ir.values import Bools, Variables
+from mncbn.posterior import side_by_side
 from mncbn.programs.base import Errors
 from mncbn.queries.frames import states_frame
 
@@ -28,10 +27,13 @@ class Results(NamedTuple):
 def posteriors(
     batch: mncbn.BatchPosterior, cases: pd.DataFrame, held_out: Collection[str]
 ) -> Results:
-    """Give the answer keys that are `held_out`, and then the posteriors."""
-    table = with_moments(batch)
+    """Give the ids, the answer keys that are `held_out`, and then the posteriors."""
+    table, variables = with_moments(batch), batch._variables
     if held_out:
-        table = with_keys(table, cases, batch._variables, held_out)
+        labels = variable_columns(cases.columns, variables)
+        keys = [_as_key(cases[labels[n]], variables[n]) for n in held_out if n in labels]
+        ids = len(cases.columns) - len(labels)
+        table = pd.concat([table.iloc[:, :ids], *keys, table.iloc[:, ids:]], axis=1)
     return Results(table, batch.impossible, batch.invalid)
 
 
@@ -45,7 +47,7 @@ def with_moments(answers: mncbn.Posterior | mncbn.BatchPosterior) -> pd.DataFram
     }
     if not moments:
         return table
-    return _side_by_side(table.iloc[:, :-1], pd.DataFrame(moments, table.index), table.iloc[:, -1:])
+    return side_by_side(table.iloc[:, :-1], pd.DataFrame(moments, table.index), table.iloc[:, -1:])
 
 
 def explanations(program: Any, by: str | None, errors: Errors, cases: pd.DataFrame) -> Results:
@@ -57,7 +59,7 @@ def explanations(program: Any, by: str | None, errors: Errors, cases: pd.DataFra
         best = program.mpe_batch(cases, errors=errors)
         logs = best.log_probability
     last = pd.Series(logs, cases.index, name="log_probability")
-    table = _side_by_side(_ids(cases, program.network.variables), best.assignment, last)
+    table = side_by_side(_ids(cases, program.network.variables), best.assignment, last)
     return Results(table, best.impossible, best.invalid)
 
 
@@ -65,7 +67,7 @@ def explanation(best: mncbn.Explanation, variables: Variables) -> pd.DataFrame:
     """Return the row of one case."""
     states = {n: np.array([variables[n].index(state)]) for n, state in best.assignment.items()}
     last = pd.Series(best.log_probability, name="log_probability")
-    return _side_by_side(states_frame(states, variables), last)
+    return side_by_side(states_frame(states, variables), last)
 
 
 def scored_options(
@@ -75,19 +77,18 @@ def scored_options(
     variables = program.network.variables
     values, choices, invalid = program._scored(decision, cases, errors)
     chosen = states_frame({decision: choices}, {decision: variables[decision]}, values.index)
-    table = _side_by_side(_ids(cases, variables), chosen, values.add_prefix(f"{decision}="))
+    table = side_by_side(_ids(cases, variables), chosen, values.add_prefix(f"{decision}="))
     return Results(table, (choices < 0) & ~invalid, invalid)
+
+
+def _as_key(column: pd.Series[Any], states: tuple[str, ...]) -> pd.Series[Any]:
+    """Make the column categorical, since how a state is written depends on the other states."""
+    if not pd.api.types.is_string_dtype(column):
+        return column
+    return column.astype(
+        pd.CategoricalDtype([*dict.fromkeys([*states, *column.dropna().unique()])])
+    )
 
 
 def _ids(cases: pd.DataFrame, variables: Variables) -> pd.DataFrame:
     return cases.drop(columns=list(variable_columns(cases.columns, variables).values()))
-
-
-def _side_by_side(*parts: pd.DataFrame | pd.Series[Any]) -> pd.DataFrame:
-    table = pd.concat(parts, axis=1)
-    if len(clashes := table.columns[table.columns.duplicated()]):
-        raise MncbnError(
-            f"The results would have two columns called {listing(clashes)}. Rename or drop that "
-            "column of the cases; if it is not theirs, rename the variable."
-        )
-    return table

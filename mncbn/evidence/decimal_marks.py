@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow.compute as pc
 
 from mncbn.evidence.columns import Column, factorize, is_coded, is_text, trimmed_text
@@ -53,7 +54,7 @@ class DecimalMark:
         )
 
 
-def decimal_comma(columns: Iterable[Column]) -> str | None:
+def _decimal_comma(columns: Iterable[Column]) -> str | None:
     """Return a cell, of any of the columns, whose comma can only be a decimal one."""
     for column in filter(is_text, columns):
         cells = np.array(factorize(column)[1], object) if is_coded(column) else column
@@ -65,11 +66,46 @@ def decimal_comma(columns: Iterable[Column]) -> str | None:
 def refuse_thousands(measured: Mapping[str, Column], columns: Iterable[Column]) -> None:
     """Refuse a measurement such as 8.000 in a table whose `columns` have a decimal comma."""
     texts = {name: c for name, c in measured.items() if is_text(c) and c.dtype != "category"}
-    if texts and (comma := decimal_comma(columns)):
+    if texts and (comma := _decimal_comma(columns)):
         for name, column in texts.items():
             mark = DecimalMark(name)
             mark.look_at(trimmed_text(column))
             mark.refuse_beside(comma)
+
+
+def with_decimal_points(
+    chunks: Iterable[pd.DataFrame], names: Mapping[Hashable, str]
+) -> Iterator[pd.DataFrame]:
+    """Yield chunks that each show the decimal mark of the whole file, in the columns of `names`.
+
+    A chunk with a cell such as 1,250 waits until another cell shows what its comma is.
+    """
+    marks = {label: DecimalMark(name) for label, name in names.items()}
+    waiting: list[pd.DataFrame] = []
+    comma = None
+    for chunk in chunks:
+        for label, mark in marks.items():
+            if is_text(chunk[label]):
+                mark.look_at(trimmed_text(chunk[label]))
+        if marks:
+            comma = comma or _decimal_comma(column for _, column in chunk.items())
+        waiting.append(chunk)
+        if all(mark.sure_comma or not mark.doubtful_comma for mark in marks.values()):
+            yield from (_settled(held, marks) for held in waiting)
+            waiting.clear()
+    for mark in marks.values():
+        mark.refuse_beside(comma)
+    yield from (_settled(held, marks) for held in waiting)
+
+
+def _settled(chunk: pd.DataFrame, marks: Mapping[Hashable, DecimalMark]) -> pd.DataFrame:
+    """Write 1,250 as 1,2500 where its comma is a decimal one, so that the cell alone shows it."""
+    frame, doubtful = chunk.copy(deep=False), f"^{THOUSANDS.format(',')}$"
+    for label, mark in marks.items():
+        if mark.sure_comma and is_text(frame[label]):
+            cells = pc.replace_substring_regex(trimmed_text(frame[label]), doubtful, r"\00")
+            frame[label] = pd.arrays.ArrowExtensionArray(cells)
+    return frame
 
 
 def matching(cells: Any, pattern: str) -> Any:

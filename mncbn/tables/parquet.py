@@ -3,28 +3,27 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from mncbn.ir.errors import ParseError
 from mncbn.tables.rows import chunk_rows, refuse_repeats
 
 
-def parquet_frames(source: BinaryIO | Path, most_rows: int) -> Iterator[tuple[pd.DataFrame, float]]:
-    """Yield the cases a chunk at a time, with the share of them that has been read."""
+def parquet_frames(
+    source: Any, most_rows: int, on_progress: Callable[[float], None]
+) -> Iterator[pd.DataFrame]:
+    """Yield the cases of an open file or of a folder's `Path`, as `read_chunks` does."""
     # Until pandas has converted one of its own types, pyarrow does not know them, and would read
     # intervals as pairs and periods as bare counts.
     pa.array(pd.arrays.IntervalArray.from_breaks([0, 1]))
+    what, opened = ("folder", _folder) if isinstance(source, Path) else ("file", _file)
     try:
-        opened = (
-            _folder(source, most_rows) if isinstance(source, Path) else _file(source, most_rows)
-        )
-        (schema, total, batches), done = opened, 0
+        (schema, total, batches), done = opened(source, most_rows), 0
         refuse_repeats(schema.names)
         for batch in filter(len, batches) if total else [schema.empty_table()]:
             # Without pandas' metadata, a saved index is a column like any other id.
@@ -34,14 +33,16 @@ def parquet_frames(source: BinaryIO | Path, most_rows: int) -> Iterator[tuple[pd
                     frame[field.name] = frame[field.name].astype("string")
             frame.index = pd.RangeIndex(done + 1, done + 1 + len(frame))
             done += len(frame)
-            yield frame, done / total if total else 1.0
+            on_progress(done / total if total else 1.0)
+            yield frame
     except pa.ArrowException as error:
-        what = "folder" if isinstance(source, Path) else "file"
         raise ParseError(f"Cannot read the {what} as Parquet: {error}") from None
 
 
 def _file(file: BinaryIO, most_rows: int) -> tuple[Any, int, Iterator[Any]]:
     """Return the schema, the number of rows, and their batches."""
+    import pyarrow.parquet as pq  # With its file systems, it takes 13 MiB that text does without.
+
     reader = pq.ParquetFile(file)
     schema = reader.schema_arrow
     return schema, reader.metadata.num_rows, reader.iter_batches(chunk_rows(most_rows, len(schema)))

@@ -9,8 +9,7 @@ import gzip
 import io
 import os
 import sys
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,16 +23,6 @@ if TYPE_CHECKING:
 PARQUET_EXTENSIONS = (".parquet", ".pq")
 _WORKBOOK_EXTENSIONS = (".xlsx", ".xlsm")
 _OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
-
-
-@dataclass(frozen=True)
-class Chunk:
-    """Consecutive cases of a file."""
-
-    #: The cases, indexed by their rows' numbers as a spreadsheet shows them.
-    frame: pd.DataFrame
-    #: The share of the file that has been read, or None for a pipe or a workbook.
-    progress: float | None
 
 
 def read_cases(path: str | os.PathLike[str], *, names: Collection[str] = ()) -> pd.DataFrame:
@@ -59,11 +48,11 @@ def read_cases(path: str | os.PathLike[str], *, names: Collection[str] = ()) -> 
     return joined(read_chunks(Path(path), names=names), renumbered=True)
 
 
-def joined(chunks: Iterable[Chunk], *, renumbered: bool = False) -> pd.DataFrame:
+def joined(chunks: Iterable[pd.DataFrame], *, renumbered: bool = False) -> pd.DataFrame:
     """Return all the cases as one table, with a note of where empty rows were skipped."""
     import pandas as pd
 
-    table = pd.concat(chunk.frame for chunk in chunks)
+    table = pd.concat(chunks)
     rows, table.attrs = table.index.to_numpy(), {}
     if renumbered:
         table.index = pd.RangeIndex(len(table))
@@ -76,18 +65,22 @@ def read_chunks(
     most_rows: int = sys.maxsize,
     names: Collection[str] = (),
     coded: Collection[str] = (),
-) -> Iterator[Chunk]:
+    on_progress: Callable[[float], None] = lambda share: None,
+) -> Iterator[pd.DataFrame]:
     """Read a table in chunks with the same columns. There is always one, if only an empty one.
 
-    The variables' `names` help to find the header. The columns of those in `coded` may come
-    dictionary-encoded, which suits evidence: each distinct cell is then looked at once.
+    A row's label is its number as a spreadsheet shows it. The variables' `names` help to find the
+    header. The columns of those in `coded` may come dictionary-encoded, which suits evidence: each
+    distinct cell is then looked at once. `on_progress` gets the share of the file that has been
+    read, but not from a pipe or a workbook.
     """
+    from mncbn.tables.parquet import parquet_frames
     from mncbn.tables.rows import frames
     from mncbn.tables.text import text_frames
 
     if path.is_dir():
         with reading(path):
-            yield from _parquet_chunks(path, most_rows)
+            yield from parquet_frames(path, most_rows, on_progress)
         return
     try:
         with reading(path), path.open("rb") as raw:
@@ -97,27 +90,21 @@ def read_chunks(
                 )
             file: Any = gzip.GzipFile(fileobj=raw) if is_gzipped(path) else raw
             if extension(path) in PARQUET_EXTENSIONS:
-                yield from _parquet_chunks(file, most_rows)
-                return
-            if extension(path) in _WORKBOOK_EXTENSIONS:
+                yield from parquet_frames(file, most_rows, on_progress)
+            elif extension(path) in _WORKBOOK_EXTENSIONS:
                 from mncbn.tables.workbook_reader import sheet_rows  # Imports openpyxl.
 
-                for frame in frames(sheet_rows(file, names, path), most_rows, path):
-                    yield Chunk(frame, None)
-                return
-            size = os.fstat(raw.fileno()).st_size if raw.seekable() else 0
-            with io.TextIOWrapper(file, "utf-8-sig", newline="") as lines:
-                for frame in text_frames(lines, names, coded, most_rows, path):
-                    yield Chunk(frame, raw.tell() / size if size else None)
+                yield from frames(sheet_rows(file, names, path), most_rows, path)
+            else:
+                size = os.fstat(raw.fileno()).st_size if raw.seekable() else 0
+                with io.TextIOWrapper(file, "utf-8-sig", newline="") as lines:
+                    for frame in text_frames(lines, names, coded, most_rows, path):
+                        if size:
+                            on_progress(raw.tell() / size)
+                        yield frame
     except UnicodeDecodeError:
         raise ParseError(
             "The text is not UTF-8. Save the file as CSV UTF-8 or, if it is no text, "
             "end its name with .parquet, .xlsx or .gz.",
             str(path),
         ) from None
-
-
-def _parquet_chunks(source: Any, most_rows: int) -> Iterator[Chunk]:
-    from mncbn.tables.parquet import parquet_frames
-
-    return (Chunk(*part) for part in parquet_frames(source, most_rows))

@@ -27,7 +27,7 @@ def rows_of(text):
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(import_module("mncbn.cli.commands.sample"), "_CHUNK_CELLS", 3 * 500)
+    monkeypatch.setattr(import_module("mncbn.cli.commands.cases"), "_CHUNK_CELLS", 3 * 500)
 
 
 def test_one_explanation(run):

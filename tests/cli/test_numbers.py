@@ -125,6 +125,13 @@ def test_a_last_row_that_is_called_total_is_not_scored(run, folder, monkeypatch,
     assert ("is left out" in result.err) == (kept == 2)
 
 
+@pytest.mark.usefixtures("_mass")
+def test_a_last_row_that_is_called_total_is_not_fitted(run, folder):
+    (folder / "in.csv").write_text("id,g\na,6\nb,7\nTotal,13\n")
+    assert "is left out" in run("fit mass.mncbn --cases in.csv -o out.mncbn").err
+    assert mncbn.load("out.mncbn").table("g").tolist() == [1, 0]
+
+
 @pytest.mark.parametrize("name", ["out.csv", "out.parquet", "out.xlsx"])
 @pytest.mark.parametrize(
     "scale", [mncbn.Intervals([0, 5, 10], ["1", "2"]), mncbn.Values([2, 1], ["1", "2"])]

@@ -154,9 +154,10 @@ def test_a_missing_file(tmp_path):
 
 
 def test_chunks_are_indexed_by_the_rows_of_a_spreadsheet(tmp_path):
-    chunks = list(read_chunks(written(tmp_path, '\na,\nx,\n\n"y\ny",\nz,\n'), most_rows=2))
-    assert [chunk.frame["a"].to_dict() for chunk in chunks] == [{3: "x", 5: "y\ny"}, {6: "z"}]
-    assert chunks[-1].progress == 1
+    path, shares = written(tmp_path, '\na,\nx,\n\n"y\ny",\nz,\n'), []
+    chunks = list(read_chunks(path, most_rows=2, on_progress=shares.append))
+    assert [chunk["a"].to_dict() for chunk in chunks] == [{3: "x", 5: "y\ny"}, {6: "z"}]
+    assert shares[-1] == 1
 
 
 @pytest.mark.parametrize("name", ["alarm.csv.gz", "soybean.csv", "vote.csv"])
@@ -219,7 +220,7 @@ def _blocks(request, monkeypatch):
 def test_an_odd_row_among_plain_chunks_reads_as_in_the_csv_module(tmp_path, odd, end):
     text = end.join(["a,b", *["1,2"] * 5, odd, *['"3",'] * 4, ""])
     _, *rows = csv.reader(io.StringIO(text, newline=""), skipinitialspace=True)
-    read = pd.concat(chunk.frame for chunk in read_chunks(written(tmp_path, text), most_rows=2))
+    read = pd.concat(read_chunks(written(tmp_path, text), most_rows=2))
     assert read.to_numpy().tolist() == [[cell.strip() for cell in row] for row in rows]
     assert read.index.tolist() == list(range(2, 12))
 
@@ -240,7 +241,7 @@ def test_an_empty_row_among_plain_blocks(tmp_path, empty, coded):
     path = written(tmp_path, "a,b\n" + "x,\n,y\n" * 4 + f"{empty}\n\nx,y\n")
     with pytest.warns(UserWarning, match="Skipped 1 empty row between cases, from row 10"):
         chunks = list(read_chunks(path, names=["a", "b"], coded=coded))
-    assert [row for chunk in chunks for row in chunk.frame.index] == [*range(2, 10), 12]
+    assert [row for chunk in chunks for row in chunk.index] == [*range(2, 10), 12]
 
 
 @pytest.mark.usefixtures("_blocks")
@@ -248,7 +249,7 @@ def test_coded_columns_give_the_same_findings_in_chunks_of_one_length(tmp_path):
     variables = {"a": ("x", "y", " y")}
     cells = ["y", " x", "x ", "", '"\'"" y"""', "?", "X"] * 3
     path = written(tmp_path, "id,A\n" + "".join(f"00{i},{c}\n" for i, c in enumerate(cells)))
-    frames = [chunk.frame for chunk in read_chunks(path, 8, variables, variables)]
+    frames = list(read_chunks(path, 8, variables, variables))
     assert list(map(len, frames)) == [8, 8, 5]
     assert all(isinstance(frame["A"].dtype, pd.ArrowDtype) for frame in frames)
     batches = [encode_cases(frame, variables, variables) for frame in frames]

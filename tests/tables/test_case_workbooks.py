@@ -34,7 +34,7 @@ def test_the_names_show_the_sheet_and_the_header(tmp_path):
     rows = [["Ward 3"], [], ["id", "Rash"], [7, "red"], [8]]
     path = saved(tmp_path, notes=[["Read", "me"], ["a", "b"]], cases=rows)
     (chunk,) = read_chunks(path, names=["rash"])
-    assert chunk.frame.to_dict() == {"id": {4: "7", 5: "8"}, "Rash": {4: "red", 5: ""}}
+    assert chunk.to_dict() == {"id": {4: "7", 5: "8"}, "Rash": {4: "red", 5: ""}}
 
 
 def test_a_second_sheet_of_cases_is_not_dropped_in_silence(tmp_path):

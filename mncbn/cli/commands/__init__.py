@@ -1,1 +1,1 @@
-"""One module for each command."""
+"""The commands, with those that work alike in one module."""

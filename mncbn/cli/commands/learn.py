@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import csv
-import io
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -13,7 +11,7 @@ import typer
 import mncbn
 from mncbn.cli import options
 from mncbn.cli.commands.fit import Smoothing, Weights
-from mncbn.cli.options import option
+from mncbn.cli.options import name_list, option, passed
 from mncbn.cli.output import aligned, check_target, destination, write_json, write_text
 from mncbn.compiler.formats.common.files import extension
 from mncbn.evidence.spelling import variable_named
@@ -36,47 +34,43 @@ Saved = Annotated[Path, option("-o --output FILE", "The file for the network.")]
 Target = Annotated[str, option("-t --target NAME", "The column to predict.")]
 Folds = Annotated[int | None, option("--folds N", "Cross-validate in so many folds.", min=2)]
 Plot = Annotated[Path | None, option("-o --output FILE", "Also plot: .png, .svg or .pdf.")]
-Score = Annotated[Literal["bic", "bdeu"], option("--score", "What the search maximises.")]
-Local = Annotated[Literal["auto", "table"], option("--local", "Any local models, or tables.")]
-MaxParents = Annotated[int | None, option("--max-parents N", "The most parents of a variable.")]
-Required = Annotated[list[str] | None, option("--required A,B", "An arc from A to B to keep.")]
-Forbidden = Annotated[list[str] | None, option("--forbidden A,B", "An arc from A to B to avoid.")]
-Tiers = Annotated[
-    list[str] | None, option("--tier A,B", "Variables of one time; repeat, the earliest first.")
-]
-Bins = Annotated[
-    list[str] | None,
-    option("--bins [NAME=]N", "Intervals of numeric columns. NAME=0,18,99 gives the edges."),
-]
 Ignored = Annotated[list[str] | None, option("--ignore COLUMN", "A column to leave out.")]
 Categorical = Annotated[
     list[str] | None, option("--categorical COLUMN", "A column whose values are states as written.")
 ]
-Lags = Annotated[int, option("--lags K", "Take rows as steps, with parents up to K back.", min=0)]
-Bootstrap = Annotated[int, option("--bootstrap N", "Resamples, to see how stable each arc is.")]
-Seed = Annotated[int, option("--seed SEED", "The same seed gives the same result.", min=0)]
+
+#: The options of the search, which both commands have.
+_SEARCH = {
+    "score": passed(Literal["bic", "bdeu"], "--score", "What the search maximises."),
+    "local": passed(Literal["auto", "table"], "--local", "Any local models, or tables."),
+    "max_parents": passed(int, "--max-parents N", "The most parents of a variable."),
+    "required": passed(list[str], "--required A,B", "An arc from A to B to keep."),
+    "forbidden": passed(list[str], "--forbidden A,B", "An arc from A to B to avoid."),
+    "tiers": passed(list[str], "--tier A,B", "Variables of one time; repeat, the earliest first."),
+    "bins": passed(
+        list[str], "--bins [NAME=]N", "Intervals of numeric columns. NAME=0,18,99 gives the edges."
+    ),
+    "seed": passed(int, "--seed SEED", "The same seed gives the same result.", min=0),
+}
+_GROUPS = ("required", "forbidden", "tiers")
 
 
-@options.with_planning("backend")
+@options.passing_on(
+    mncbn.discover,
+    **_SEARCH,
+    smoothing=Smoothing,
+    weights=Weights,
+    lags=passed(int, "--lags K", "Take rows as steps, with parents up to K back.", min=0),
+    by=options.By,
+    bootstrap=passed(int, "--bootstrap N", "Resamples, to see how stable each arc is."),
+    **options.planning("backend"),
+)
 def learn(
     data: Data,
     output: Saved,
-    score: Score = "bic",
-    local: Local = "auto",
-    max_parents: MaxParents = None,
-    required: Required = None,
-    forbidden: Forbidden = None,
-    tiers: Tiers = None,
-    bins: Bins = None,
     categorical: Categorical = None,
     ignored: Ignored = None,
-    smoothing: Smoothing = 0.5,
-    weights: Weights = None,
-    lags: Lags = 0,
-    by: options.By = None,
-    bootstrap: Bootstrap = 0,
-    seed: Seed = 0,
-    **planning: Any,
+    **given: Any,
 ) -> None:
     """Learn a whole network from a raw table.
 
@@ -85,29 +79,18 @@ def learn(
     """
     check_target(output, [data])
     table = _read(data, ignored, categorical)
-    search = _search(table, required, forbidden, tiers, bins)
-    found = mncbn.discover(
-        table,
-        score=score,
-        local=local,
-        max_parents=max_parents,
-        smoothing=smoothing,
-        weights=weights and _column(weights, table),
-        lags=lags,
-        by=by,
-        bootstrap=bootstrap,
-        seed=seed,
-        **search,
-        **planning,
-    )
+    given["weights"] = given["weights"] and _column(given["weights"], table)
+    found = mncbn.discover(table, **_with_columns(given, table))
     mncbn.save(found.network, output)
-    rows = [["arc", "", "", "gain", *["confidence"] * bool(bootstrap)]]
+    rows = [["arc", "", "", "gain", *["confidence"] * bool(given["bootstrap"])]]
     ranked = found.arcs.sort_values("gain", ascending=False, kind="stable")
     for parent, child, gain, directed, *share in ranked.itertuples(index=False):
         arrow = "->" if directed else "--"
         rows.append([parent, arrow, child, f"{gain:.1f}", *(f"{p:.0%}" for p in share)])
     columns = _readings(table, found.network.variables)
-    write_text("\n".join([*columns, *aligned(rows), "", f"{score}  {found.score:.1f}"]), None)
+    write_text(
+        "\n".join([*columns, *aligned(rows), "", f"{given['score']}  {found.score:.1f}"]), None
+    )
 
 
 def _readings(table: pd.DataFrame, variables: Variables) -> list[str]:
@@ -124,6 +107,7 @@ def _readings(table: pd.DataFrame, variables: Variables) -> list[str]:
     return [*aligned([["column", "read as"], *rows]), ""] if rows else []
 
 
+@options.passing_on(mncbn.discover, **_SEARCH)
 def evaluate(
     target: Target,
     files: Files = None,
@@ -131,16 +115,9 @@ def evaluate(
     folds: Folds = None,
     output: Plot = None,
     as_json: options.Json = False,
-    score: Score = "bic",
-    local: Local = "auto",
-    max_parents: MaxParents = None,
-    required: Required = None,
-    forbidden: Forbidden = None,
-    tiers: Tiers = None,
-    bins: Bins = None,
     categorical: Categorical = None,
     ignored: Ignored = None,
-    seed: Seed = 0,
+    **given: Any,
 ) -> None:
     """Score how well one column is predicted from the others.
 
@@ -153,28 +130,25 @@ def evaluate(
         raise MncbnError("Give a MODEL and a table of cases, or a table and --folds N.")
     if output and extension(output) not in (".png", ".svg", ".pdf"):
         raise MncbnError(f"{output}: A plot's extension must be .png, .svg or .pdf.")
-    net = options.loaded(paths[0], None) if paths[1:] else None
+    net = mncbn.load(paths[0]) if paths[1:] else None
     if extension(paths[-1]) == ".mncbn":
         raise MncbnError(f"{paths[-1]} is a network. Give a table of cases after it.")
     table = _read(paths[-1], ignored, categorical, net.variables if net else ())
-    search = _search(table, required, forbidden, tiers, bins)
-    usual = (score, local, max_parents) == ("bic", "auto", None)
-    if net and (any(search.values()) or categorical or not usual):
+    search = _with_columns(given, table)
+    usual = (given["score"], given["local"], given["max_parents"]) == ("bic", "auto", None)
+    if net and (any(search[key] for key in (*_GROUPS, "bins")) or categorical or not usual):
         raise MncbnError("MODEL has its graph and states, so the options of learn do not apply.")
     target = variable_named(target, net.variables if net else list(table.columns)) or target
     if folds:
         from mncbn.learning.evaluation.folds import cross_validated
 
-        search |= {"score": score, "local": local, "max_parents": max_parents, "seed": seed}
         with shown(True) as show:
             result = cross_validated(table, target, folds, net, search, show)
     else:
         result = mncbn.evaluate(net, table, target)  # type: ignore[arg-type]
     if output:
-        image = io.BytesIO()
-        result.plot().savefig(image, format=extension(output)[1:])
         with destination(output) as file:
-            file.write(image.getvalue())
+            result.plot().savefig(file, format=extension(output)[1:])
     _write(result, as_json)
 
 
@@ -221,15 +195,14 @@ def _variable(name: str, table: pd.DataFrame) -> str:
     return indexed(_column(plain, table), lag)
 
 
-def _search(table: pd.DataFrame, *given: list[str] | None) -> dict[str, Any]:
-    """Return the arguments `required`, `forbidden`, `tiers` and `bins`."""
-    *groups, bins = given
-    arguments: dict[str, Any] = {}
-    for key, texts in zip(("required", "forbidden", "tiers"), groups, strict=True):
-        rows = csv.reader(texts or (), skipinitialspace=True)
-        arguments[key] = [[_variable(name, table) for name in row] for row in rows]
+def _with_columns(given: dict[str, Any], table: pd.DataFrame) -> dict[str, Any]:
+    """Return the options, with the table's columns in place of the names that were typed."""
+    groups = {
+        key: [[_variable(name, table) for name in name_list(text)] for text in given[key]]
+        for key in _GROUPS
+    }
     asked: dict[str, Any] = {}
-    for text in bins or ():
+    for text in given["bins"] or ():
         name, _, numbers = text.rpartition("=")
         try:
             value = [*map(float, numbers.split(","))] if name and "," in numbers else int(numbers)
@@ -238,4 +211,4 @@ def _search(table: pd.DataFrame, *given: list[str] | None) -> dict[str, Any]:
         asked[name and _column(name, table)] = value
     if "" in asked and len(asked) > 1:
         raise MncbnError("Give --bins either one count for all columns, or by name.")
-    return arguments | {"bins": asked.get("", asked or None)}
+    return given | groups | {"bins": asked.get("", asked or None)}

@@ -1,4 +1,4 @@
-"""`mncbn compress`."""
+"""`convert` and `compress`, which write a network again in another form."""
 
 from __future__ import annotations
 
@@ -6,13 +6,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+import typer
+
 import mncbn
 from mncbn.cli import options
 from mncbn.cli.options import option
 from mncbn.cli.output import refuse_overwriting, write_text
 from mncbn.compiler.formats.common.files import extension
-from mncbn.compiler.formats.registry import check_writable
-from mncbn.ir.errors import warn
+from mncbn.compiler.formats.common.skipped import described
+from mncbn.compiler.formats.registry import check_writable, load_with_skipped
+from mncbn.ir.errors import MncbnError, warn
 from mncbn.learning.compression.driver import Compression, compress_each
 from mncbn.learning.parameters.progress import shown
 
@@ -33,6 +36,25 @@ Tolerance = Annotated[
 Report = Annotated[
     Path | None, option("--report FILE", "Write a row for every variable: CSV, TSV or Parquet.")
 ]
+
+
+def convert(
+    source: Annotated[Path, typer.Argument(metavar="IN", help="The network's file.")],
+    target: Annotated[Path, typer.Argument(metavar="OUT", help="The file to write.")],
+) -> None:
+    """Write a network in the format of OUT's extension.
+
+    Local models that the format lacks become full tables; .mncbn keeps them all. A warning names
+    what is left out, such as an editor's colours.
+    """
+    check_writable(target)
+    # Writing drops what a network has no place for, such as an editor's settings.
+    if source.exists() and target.exists() and target.samefile(source):
+        raise MncbnError(f"The result would replace the input {source}. Choose another name.")
+    net, skipped = load_with_skipped(source)
+    mncbn.save(net, target)
+    if skipped:
+        warn(f"{target} leaves out these parts of {source}: {described(skipped)}.")
 
 
 def compress(
