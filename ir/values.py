@@ -35,7 +35,7 @@ class FrozenDict(dict[K, V]):
 
 def read_only(array: A) -> A:
     """Lock `array` against writes and return it."""
-    array.flags.writeable = False
+    array.setflags(write=False)
     return array
 
 

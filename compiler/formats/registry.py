@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import importlib
 import os
-import pkgutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from mncbn.compiler.collector import collector_paused
 from mncbn.compiler.formats.common.files import extension, read_source, reading, write_text
 from mncbn.compiler.formats.common.stray_bytes import blaming_stray_bytes, refuse_stray_names
 from mncbn.ir.errors import MncbnError, ParseError
@@ -88,14 +89,14 @@ def load(path: str | os.PathLike[str]) -> Network | Any:
 def load_with_skipped(file: Path) -> tuple[Compilable, set[str]]:
     """Return a file's network, and the keys and tags in the file that it has no place for."""
     with reading(file):
-        if extension(file) in _CLOSED:
-            raise ParseError(_CLOSED[extension(file)])
-        if (reader := _READERS.get(extension(file))) is None:
+        if (suffix := extension(file)) in _CLOSED:
+            raise ParseError(_CLOSED[suffix])
+        if (reader := _READERS.get(suffix)) is None:
             raise ParseError(f"Cannot tell the format from the name. {_choices(_READERS)}")
         source = read_source(file)
-        if extension(file) == ".bif" and source.text().lstrip().startswith("<"):
+        if suffix == ".bif" and source.text().lstrip().startswith("<"):
             reader = _READERS[".xmlbif"]  # Weka gives XMLBIF this extension.
-        with blaming_stray_bytes(source):
+        with blaming_stray_bytes(source), collector_paused():
             net = _function(reader)(source)
             refuse_stray_names(net, source)
         return net, source.skipped
@@ -132,7 +133,8 @@ def check_writable(path: Path) -> None:
 
 
 def _function(name: str) -> Any:
-    return pkgutil.resolve_name(f"{__package__}.{name}")
+    module, function = name.split(":")
+    return getattr(importlib.import_module(f"{__package__}.{module}"), function)
 
 
 def _choices(formats: Mapping[str, str]) -> str:

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeGuard
 
 import numpy as np
 
@@ -69,8 +69,17 @@ def as_name(name: object, what: str) -> str:
 
 def as_names(names: object, what: str) -> tuple[str, ...]:
     """Check distinct variable names. A lone string is one name."""
+    if are_plain_names(names):
+        return names
     items = [names] if isinstance(names, str) else as_sequence(names, what)
     return distinct([as_name(item, f"Each of {what}") for item in items], what)
+
+
+def are_plain_names(names: object) -> TypeGuard[tuple[str, ...]]:
+    """Tell quickly whether `names` are already a tuple of distinct strings, none of them empty."""
+    if type(names) is not tuple or not {str}.issuperset(map(type, names)):
+        return False
+    return all(names) and len(set(names)) == len(names)
 
 
 def as_state(state: object) -> str:

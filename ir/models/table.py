@@ -46,7 +46,7 @@ class Table(LocalModel):
 
     def _resolve(self, child: str, variables: Variables) -> Family:
         axes = (*self.parents, child)
-        shape = tuple(len(variables[name]) for name in axes)
+        shape = tuple([len(variables[name]) for name in axes])
         if self.probabilities.shape != shape:
             raise ModelError(
                 f"The table has shape {self.probabilities.shape}, but needs {shape}: "

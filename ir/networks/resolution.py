@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import graphlib
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -27,6 +28,8 @@ _ROUNDED_SUM_LIMIT = 0.0501
 #: A row whose sum is off by more than this is rescaled with a warning; a closer one, without.
 ROW_SUM_WARNING = 0.002
 _ROUNDING = 1e-14
+
+T = TypeVar("T")
 
 
 def resolved(variables: Variables, models: Mapping[str, base.LocalModel]) -> Model:
@@ -75,7 +78,7 @@ def checked_variables(given: object) -> Variables:
 def checked_states(variable: object, given: object) -> tuple[str, ...]:
     """Freeze the states of one variable."""
     name, what = base.as_name(variable, "A variable"), f"the states of {variable!r}"
-    if isinstance(given, Scale):
+    if isinstance(given, Scale) or (base.are_plain_names(given) and given):
         return given
     try:
         states = base.distinct(list(map(base.as_state, base.as_sequence(given, what))), what)
@@ -113,32 +116,31 @@ def local_model(
 ) -> base.LocalModel:
     """Return a model as it is; or for a formula, or a table made from one, that of these states."""
     if isinstance(model, Formula):
-        with _in_model(name, model.parents, variables):
-            return tabulated(model, name, variables)
+        return _in_model(partial(tabulated, model), name, model.parents, variables)
     if isinstance(model, Table) and model._origin:
-        with _in_model(name, model.parents, variables):
-            return refreshed(model, name, variables)
+        return _in_model(partial(refreshed, model), name, model.parents, variables)
     return model
 
 
 def resolve(name: str, model: base.LocalModel, variables: Variables) -> Family:
     """Return one variable's family."""
-    with _in_model(name, model.parents, variables):
-        family = model._resolve(name, variables)
-        if isinstance(model, CausalModel):
-            model._check_defaults(name, variables)
-        return family
+    family = _in_model(model._resolve, name, model.parents, variables)
+    if isinstance(model, CausalModel):
+        _in_model(model._check_defaults, name, (), variables)
+    return family
 
 
-@contextmanager
-def _in_model(name: str, parents: Collection[str], variables: Variables) -> Iterator[None]:
+def _in_model(
+    call: Callable[[str, Variables], T], name: str, parents: Collection[str], variables: Variables
+) -> T:
+    """Make a call once the parents are known to be declared, and name the model in any error."""
     try:
         for parent in parents:
             if parent not in variables:
                 raise ModelError(
                     f"The parent {parent!r} is not declared. {suggestion(parent, variables)}"
                 )
-        yield
+        return call(name, variables)
     except ModelError as error:
         raise ModelError(f"In the model of {name!r}: {error}", name) from error.__cause__
 

@@ -48,6 +48,12 @@ _PROPERTY = terminal(
     rf"property\b(?:{STRING}|[^;\n]|\n\s*(?![\s(}}]|(?:property|type|table|default)\b))*;?",
 )
 
+#: Most blocks are spelt in one way, and one match takes a fraction of the time of their tokens.
+_USUAL_VARIABLE = re.compile(
+    r'variable (\w+) \{(\s*)type discrete ?\[ ?([0-9]{1,9}) ?\] \{\s*+([^"{};]+)\};\s*\}\s*'
+)
+_USUAL_HEAD = re.compile(r"probability \( ?(\w+)(?: \| (\w+(?:, \w+)*))? ?\) \{\s*")
+
 _STATE = re.compile(rf'{STRING}|[^\s",]+')
 _ROW = re.compile(rf'\(([^")]*(?:{STRING}[^")]*)*)\)([^;]*);\s*')
 _KEY_AND_VALUE = re.compile(r'"?(\w*)\s*=?\s*(.*)', re.DOTALL)
@@ -90,7 +96,16 @@ def parse(text: str) -> list[AnyBlock]:
     scanner = Scanner(text)
     blocks: list[AnyBlock] = [_network(scanner)] if scanner.accept(_NETWORK) else []
     while not scanner.finished:
-        if scanner.accept(_VARIABLE):
+        line = scanner.line
+        if head := scanner.skim(_USUAL_HEAD):
+            parents = head[1].split(", ") if head[1] else []
+            blocks.append(_with_entries(scanner, ProbabilityBlock(head[0], parents, line)))
+        elif declared := scanner.skim(_USUAL_VARIABLE):
+            name, gap, count, listed = declared
+            states = _states(listed, int(count))
+            check_state_count(name, int(count), states, line + gap.count("\n"))
+            blocks.append(VariableBlock(name, states, line, {}))
+        elif scanner.accept(_VARIABLE):
             blocks.append(_variable(scanner))
         else:
             scanner.expect(_PROBABILITY)
@@ -133,7 +148,10 @@ def _probability(scanner: Scanner) -> ProbabilityBlock:
         parents.append(_unquoted(parent))
         scanner.accept(_COMMA)
     scanner.expect(_CLOSE_ROUND, _OPEN_BRACE)
-    block = ProbabilityBlock(child, parents, line)
+    return _with_entries(scanner, ProbabilityBlock(child, parents, line))
+
+
+def _with_entries(scanner: Scanner, block: ProbabilityBlock) -> ProbabilityBlock:
     while not scanner.accept(_CLOSE_BRACE):
         line = scanner.line
         if rows := scanner.accept(_ROWS):
@@ -143,7 +161,7 @@ def _probability(scanner: Scanner) -> ProbabilityBlock:
         else:
             key, value = _property(scanner.expect(_PROPERTY))
             if key == "function" and value:
-                _check_function(child, value, line)
+                _check_function(block.child, value, line)
                 block.is_max = True
     return block
 

@@ -80,7 +80,8 @@ class NetworkBuilder:
         if first := self._declared_on.get(name):
             raise ParseError(f"{name!r} is already declared on line {first}; keep one.", line=line)
         self._declared_on[name] = line
-        self.metadata["labels"][name], self.metadata["comments"][name] = label, comment
+        if label or comment:
+            self.metadata["labels"][name], self.metadata["comments"][name] = label, comment
         if position is not None:
             self.metadata["positions"][name] = position
         if states is None:

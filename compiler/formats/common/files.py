@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import IO
 
 from mncbn.ir.errors import MncbnError, ParseError, TooLargeError
+from mncbn.ir.plan.lazy import cached_property
 from mncbn.ir.text import byte_size
 
 #: The most bytes in a model file, after gunzip. The largest bnlearn network has under 6 MB.
@@ -37,6 +38,10 @@ class Source:
 
     def text(self) -> str:
         """Return the contents as text whose lines end in a line feed."""
+        return self._text
+
+    @cached_property
+    def _text(self) -> str:
         return io.TextIOWrapper(io.BytesIO(self.data), "utf-8-sig", "replace").read()
 
     def uncommented(self, marker: str = "", *, string: str = "", blocks: bool = True) -> str:

@@ -10,8 +10,7 @@ import itertools
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +27,7 @@ NUMBER = r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 #: The states of a utility or a factor, whose table is read as that of a child of one state.
 ONE_VALUE = ("the value",)
 _NOT_NUMERIC = re.compile(r"[^-+.0-9eE,\s]")
+_ROW_BYTES = b"-+.0123456789eE,; \t\n"
 _POINT = re.compile(rf"\(\s*({NUMBER})[\s,]+({NUMBER})\s*\)")
 
 
@@ -57,7 +57,7 @@ class Row(NamedTuple):
     block: Block
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Scope:
     """A child and its parents, all declared, and the place where their model starts."""
 
@@ -66,11 +66,11 @@ class Scope:
     variables: Variables
     path: str
     line: int
+    #: The shape of the full CPT.
+    shape: tuple[int, ...] = field(init=False)
 
-    @cached_property
-    def shape(self) -> tuple[int, ...]:
-        """The shape of the full CPT."""
-        return tuple(len(self.variables[name]) for name in (*self.parents, self.child))
+    def __post_init__(self) -> None:
+        self.shape = tuple([len(self.variables[name]) for name in (*self.parents, self.child)])
 
     def error(self, problem: str, line: int | None = None) -> ParseError:
         """Return an error about this model."""
@@ -195,7 +195,7 @@ class Scope:
         if '"' in run or count != math.prod(shape[:-1]):
             return None
         rows = dict(zip(map(str.strip, parts[1::2]), parts[2::2], strict=True))
-        labels = itertools.product(*(self.variables[parent] for parent in self.parents))
+        labels = itertools.product(*map(self.variables.__getitem__, self.parents))
         try:
             ordered = list(map(rows.pop, map(", ".join, labels)))
         except KeyError:
@@ -236,11 +236,11 @@ def read_point(text: str) -> tuple[float, float] | None:
 def _terminated_rows(text: str, count: int, width: int) -> Floats | None:
     """Convert `count` rows that each end in a semicolon, if each is `width` numbers."""
     words = _words(text.replace(";", " ; "))
-    if words[width :: width + 1] != [";"] * count or _NOT_NUMERIC.search(text.replace(";", " ")):
+    if words[width :: width + 1] != [";"] * count or text.encode().translate(None, _ROW_BYTES):
         return None
     del words[width :: width + 1]
     try:
-        return np.array(words, np.float64).reshape(count, width)
+        return np.fromiter(map(float, words), np.float64, len(words)).reshape(count, width)
     except ValueError:
         return None
 

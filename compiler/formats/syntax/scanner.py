@@ -57,6 +57,17 @@ class Scanner:
         self._missed.append(wanted)
         return ""
 
+    def skim(self, tokens: re.Pattern[str]) -> tuple[str, ...]:
+        """Take several tokens and the space after them at once, and return the pattern's groups.
+
+        If they do not match, nothing is taken, and no error will mention them.
+        """
+        if not (match := tokens.match(self._text, self._position)):
+            return ()
+        self._position = match.end()
+        self._missed.clear()
+        return match.groups("")
+
     def expect(self, *sequence: Terminal) -> str:
         """Take one token of each kind in turn, and return the last."""
         for wanted in sequence:
