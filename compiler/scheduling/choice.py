@@ -98,7 +98,8 @@ def cheapest(
 
 def _options(family: Family, method: Method) -> tuple[str, ...]:
     """List what `method` leaves open. A family that cannot take it gets its usual lowering."""
-    suitable = lowerings_of(family)
+    if len(suitable := lowerings_of(family)) == 1:
+        return suitable
     asked = method.nat if isinstance(family, CausalFamily) else method.tree
     if asked == "auto":
         return tuple(option for option in suitable if option != "factorize")

@@ -83,10 +83,13 @@ class _Sweep(PlanBuilder):
     def _merge(self, a: int, b: int, uses: dict[int, int], op: Op) -> int:
         """Contract two operands, and take them off the count of each label's `uses`."""
         first, second = self.steps[a].scope, self.steps[b].scope
-        for label in first:
-            uses[label] -= label in second
-        scope = tuple([label for label in dict.fromkeys(first + second) if uses[label] > 1])
-        product = self.contract(a, b, scope, op)
+        labels = [*first]
+        for label in second:
+            if label in first:
+                uses[label] -= 1
+            else:
+                labels.append(label)
+        product = self.contract(a, b, tuple([label for label in labels if uses[label] > 1]), op)
         if a in self._varying or b in self._varying:
             self._varying.add(product)
         return product
@@ -97,7 +100,7 @@ class _Sweep(PlanBuilder):
 
     def _pairs(self, operands: Sequence[int], kept: Scope) -> Pairs:
         if len(operands) <= 2:
-            return in_turn(range(len(operands))[::-1])
+            return [(0, 1)][: len(operands) - 1]
         inputs = [self._labels(value) for value in operands]
         labels = frozenset().union(*inputs)
         states = self._cases * math.prod([self.sizes[label] for label in labels if label != CASE])

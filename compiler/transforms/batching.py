@@ -13,6 +13,9 @@ from mncbn.ir.plan.factors import Scope
 from mncbn.ir.plan.packed import PackedPlan, Port
 from mncbn.ir.plan.steps import CASE, Hoisted, Op, Picks, Plan, Slot, Source, Step
 
+#: If one operand of these has a batch axis, all must.
+_ALIKE = (Op.ADD, Op.GATE, Op.JOIN)
+
 
 def batched(packed: PackedPlan, operands: Collection[int], size: int = 1) -> PackedPlan:
     """Add a batch axis to some operands, to what they reach, and to every result.
@@ -63,19 +66,21 @@ def _spread(
     plan: Plan, label: int, size: int, seeded: Callable[[Step], bool]
 ) -> tuple[PlanBuilder, list[int]]:
     """Copy a plan with `label` in the seeded steps and in all that they reach."""
-    reached: set[int] = set()
-
-    def rule(builder: PlanBuilder, step: Step) -> int:
+    builder, moved, reached = PlanBuilder({**plan.sizes, label: size}), list[int](), set[int]()
+    steps = builder.steps
+    for step in plan.steps:
         op, values, scope, source = step
-        if reached.isdisjoint(values) and not seeded(step):
-            return builder.append(step)
-        if op in (Op.ADD, Op.GATE, Op.JOIN):
-            values = tuple(builder.project(v, _with(builder.scope(v), label)) for v in values)
-        source = source if size == 1 else _interleaved(source, size)
-        reached.add(number := builder.append(Step(op, values, _with(scope, label), source)))
-        return number
-
-    return rewritten(plan, rule, {**plan.sizes, label: size})
+        if len(steps) > len(moved):
+            step = Step(op, values := tuple([moved[value] for value in values]), scope, source)
+        if not reached.isdisjoint(values) or seeded(step):
+            if op in _ALIKE:
+                values = tuple(builder.project(v, _with(builder.scope(v), label)) for v in values)
+            source = source if size == 1 else _interleaved(source, size)
+            step = Step(op, values, _with(scope, label), source)
+            reached.add(len(steps))
+        moved.append(len(steps))
+        steps.append(step)
+    return builder, [moved[number] for number in plan.outputs]
 
 
 def _with(scope: Scope, label: int) -> Scope:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from mncbn.ir.plan.factors import Constant, Scope
 from mncbn.ir.plan.steps import Op, Plan, Source, Step
 
 _ZERO, _ONE = Constant.of("zero", np.zeros(())), Constant.of("one", np.ones(()))
+#: Looking up a member of an enum takes as long as a call, which tells in what runs for each step.
+_INPUT, _CONTRACT = Op.INPUT, Op.CONTRACT
 
 
 class PlanBuilder:
@@ -48,7 +51,7 @@ class PlanBuilder:
 
     def input(self, scope: Scope, source: Source = None) -> int:
         """Add an argument."""
-        return self.append(Step(Op.INPUT, (), scope, source))
+        return self.append(Step(_INPUT, (), scope, source))
 
     def apply(self, op: Op, *operands: int) -> int:
         """Add an entry-by-entry step, whose operands have the same labels."""
@@ -66,8 +69,8 @@ class PlanBuilder:
         if not left ^ right <= kept:
             a = self.project(a, _among(self.scope(a), right | kept), op)
             b = self.project(b, _among(self.scope(b), left | kept), op)
-        if op is Op.MAXIMIZE and left & right <= kept:
-            op = Op.CONTRACT
+        if op is not _CONTRACT and left & right <= kept:
+            op = _CONTRACT
         if kept <= left | right:
             return self.append(Step(op, (a, b), scope))
         return self.project(self.append(Step(op, (a, b), _among(scope, left | right))), scope)
@@ -101,6 +104,9 @@ class PlanBuilder:
 
     def finish(self, outputs: Sequence[int], *, keep_inputs: bool = False) -> Plan:
         """Return the plan of the steps that `outputs` need, and of every input if asked."""
+        read = itertools.chain.from_iterable([step.operands for step in self.steps])
+        if len({*read, *outputs}) == len(self.steps):
+            return self.whole(outputs)
         live = set(outputs)
         for number in reversed(range(len(self.steps))):
             if number in live:
@@ -122,17 +128,21 @@ def _among(scope: Scope, labels: set[int]) -> Scope:
 
 
 def rewritten(
-    plan: Plan, rule: Callable[[PlanBuilder, Step], int], sizes: Mapping[int, int] | None = None
+    plan: Plan, rule: Callable[[PlanBuilder, Step], int], only: Container[int] | None = None
 ) -> tuple[PlanBuilder, list[int]]:
     """Copy a plan, and return the copy and its outputs.
 
-    `rule` gets each step with its operands renumbered, and adds whatever stands for it.
+    `rule` gets each step, or `only` some, with its operands renumbered, and adds its stand-in.
     """
-    builder, moved = PlanBuilder(sizes or plan.sizes), list[int]()
-    shifted = False
+    builder, moved = PlanBuilder(plan.sizes), list[int]()
+    steps, shifted = builder.steps, False
     for number, step in enumerate(plan.steps):
         if shifted and step.operands:
             step = Step(step.op, tuple([moved[o] for o in step.operands]), step.scope, step.source)
-        moved.append(rule(builder, step))
-        shifted = shifted or moved[number] != number
+        if only is None or number in only:
+            moved.append(rule(builder, step))
+            shifted = shifted or not moved[number] == number == len(steps) - 1
+        else:
+            moved.append(len(steps))
+            steps.append(step)
     return builder, [moved[number] for number in plan.outputs]

@@ -45,17 +45,16 @@ def slotted(plan: Plan, signature: Signature, *, log_masks: bool = False) -> Pac
     loaded: dict[Slot, int] = {}
 
     def rule(builder: PlanBuilder, step: Step) -> int:
-        slot = None if step.operands else signature.slots.get((step.source, step.scope))
-        if slot is None:
+        if (slot := signature.slots.get((step.source, step.scope))) is None:
             return builder.append(step)
         if slot not in loaded:  # A hard finding's mask is read by each factor that it is cut from.
             value = builder.input(step.scope, slot)
-            if isinstance(step.source, Mask) and log_masks:
+            if log_masks and isinstance(step.source, Mask):
                 value = builder.apply(Op.EXP, value)
             loaded[slot] = value
         return loaded[slot]
 
-    builder, outputs = rewritten(plan, rule)
+    builder, outputs = rewritten(plan, rule, only=set(plan.inputs))
     sizes = tuple(map(builder.size, outputs[1:]))
     return PackedPlan(
         builder.whole(outputs),

@@ -54,25 +54,34 @@ class Footprint(NamedTuple):
     def of(cls, plan: Plan, *, in_order: bool) -> Footprint:
         """Measure a plan whose case axis, if it has one, is of length 1."""
         steps, entries, per_case = plan.steps, plan.entries, plan.per_case(in_order=in_order)
-        kept = {o for step in itertools.compress(steps, per_case) for o in step.operands}
-        flops, count, alive = [0, 0], [0, 0], [0, 0]
-        for number in plan.inputs:
-            alive[per_case[number]] += entries[number]
-        peak, choose = list(alive), Op.CHOOSE
-        for (op, operands, _, _), part, size, work, released in zip(
-            steps, per_case, entries, plan.work, plan.releases, strict=True
-        ):
-            if not operands:
+        once = {number for number, mark in enumerate(per_case) if not mark}
+        read = itertools.chain.from_iterable(
+            [s.operands for s in itertools.compress(steps, per_case)]
+        )
+        # Going backward, an array comes alive at its last use, unless it is there to the end.
+        seen = {*plan.inputs, *plan.outputs, *once.intersection(read)}
+        flops, count, alive, peak = [0, 0], [0, 0], [0, 0], [0, 0]
+        work, choose = plan.work, Op.CHOOSE
+        for number in reversed(range(len(steps))):
+            step, part, room = steps[number], int(per_case[number]), 0
+            if not step.operands:
                 continue
-            flops[part] += work
-            count[part] += 1
-            alive[part] += size
-            room = 2 * work if op is choose else sum(map(entries.__getitem__, operands))
+            for operand in step.operands:
+                room += entries[operand]
+                if operand not in seen:
+                    seen.add(operand)
+                    alive[part] += entries[operand]
+            if step.op is choose:
+                room = 2 * work[number]
             if alive[part] + room > peak[part]:
                 peak[part] = alive[part] + room
-            for number in released:
-                if steps[number].operands and (per_case[number] or number not in kept):
-                    alive[part] -= entries[number]
+            alive[part] -= entries[number]
+            flops[part] += work[number]
+            count[part] += 1
+        # Those counts are relative to the end. At the start, just the inputs are alive.
+        peak = [most - first for most, first in zip(peak, alive, strict=True)]
+        for number in plan.inputs:
+            peak[per_case[number]] += entries[number]
         slices = plan.size(plan.sliced)
         fixed = peak[0] * _FIXED_ITEMSIZE
         return cls(flops[0], fixed, flops[1] * slices, count[1] * slices, max(peak[1], 1))

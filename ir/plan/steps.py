@@ -155,7 +155,8 @@ class Plan:
     @cached_property
     def inputs(self) -> tuple[int, ...]:
         """The numbers of the input steps."""
-        return tuple(number for number, step in enumerate(self.steps) if step.op is Op.INPUT)
+        op = Op.INPUT
+        return tuple([number for number, step in enumerate(self.steps) if step.op is op])
 
     @cached_property
     def entries(self) -> list[int]:
@@ -166,17 +167,22 @@ class Plan:
     @cached_property
     def work(self) -> list[int]:
         """The multiply-adds of each contraction: the joint states of its operands."""
-        steps, size, work = self.steps, self.sizes.__getitem__, []
-        for op, operands, scope, source in steps:
+        steps, sizes, contract, work = self.steps, self.sizes, Op.CONTRACT, []
+        for (op, operands, scope, source), size in zip(steps, self.entries, strict=True):
             if not operands:
                 work.append(0)
+            elif op is contract:
+                for label in steps[operands[0]].scope:
+                    if label not in scope:  # It is summed over, so any other operand has it too.
+                        size *= sizes[label]
+                work.append(size)
             elif op in _MOVES:
                 work.append(self.size(steps[operands[0]].scope if op is Op.SCATTER else scope))
             elif isinstance(source, Choice):
                 work.append(self.size((*scope, *source.removed)))
             else:
                 labels = {*scope, *steps[operands[0]].scope, *steps[operands[-1]].scope}
-                work.append(math.prod(map(size, labels)))
+                work.append(self.size(labels))
         return work
 
     @cached_property
@@ -187,7 +193,7 @@ class Plan:
     @cached_property
     def total_entries(self) -> int:
         """The entries of all steps that are not inputs."""
-        return sum(self.entries) - sum(self.entries[number] for number in self.inputs)
+        return sum(self.entries) - sum(map(self.entries.__getitem__, self.inputs))
 
     @cached_property
     def releases(self) -> tuple[tuple[int, ...], ...]:
@@ -203,17 +209,20 @@ class Plan:
     @cached_property
     def sliced(self) -> tuple[int, ...]:
         """The variables whose `Selector`s run through all states, while the outputs add up."""
-        sources = (self.steps[number].source for number in self.inputs)
-        return tuple(dict.fromkeys(s.variable for s in sources if isinstance(s, Selector)))
+        sources = [self.steps[number].source for number in self.inputs]
+        return tuple(dict.fromkeys([s.variable for s in sources if type(s) is Selector]))
 
     def per_case(self, *, in_order: bool) -> list[bool]:
         """Mark the steps that evidence reaches. In a plan `in_order`, no step may run early."""
         marks: list[bool] = []
-        for _, operands, scope, source in self.steps:
-            if operands:
-                marks.append(in_order or CASE in scope or any(map(marks.__getitem__, operands)))
+        mark = marks.__getitem__
+        for step in self.steps:
+            if CASE in step.scope:
+                marks.append(True)
+            elif operands := step.operands:
+                marks.append(in_order or marks[operands[0]] or any(map(mark, operands)))
             else:
-                marks.append(CASE in scope or isinstance(source, (Mask, Selector)))
+                marks.append(isinstance(step.source, (Mask, Selector)))
         return marks
 
     def __repr__(self) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 
 from mncbn.compiler.codegen.arrays.chunks import chunk_size
 from mncbn.compiler.codegen.tape.terms import sparsity_of
+from mncbn.compiler.collector import collector_paused
 from mncbn.compiler.compilation import Compilation
 from mncbn.compiler.driver import Compiler
 from mncbn.compiler.transforms.packing import Signature, pack_differentiable
@@ -37,6 +38,7 @@ _LOOP_WIDTHS = (1, 8, 64, 512)
 class Job:
     """Joins the compiler's last stages to a runner. It holds no parameters."""
 
+    @collector_paused()
     def __init__(
         self,
         whole: Compilation,
@@ -158,10 +160,11 @@ class Job:
 
     def _may_use_jax(self, asked: Backend, count: int) -> bool:
         """On a CPU, XLA beats only NumPy. On a GPU, its first call claims most of the memory."""
+        if not self.compilation.pattern.thorough or self.compilation.in_order:
+            return False
         here, accelerated = registry.on_host(asked), registry.may_have_accelerator()
         helps = not self._economy.is_small(here, count) if accelerated else here == "numpy"
-        suits = self.compilation.pattern.thorough and not self.compilation.in_order
-        return (asked == "jax" or (asked == "auto" and helps)) and suits and host.jax_is_usable()
+        return (asked == "jax" or (asked == "auto" and helps)) and host.jax_is_usable()
 
     def _on_jax(self, here: str, usual: int | None) -> Target | None:
         """Return JAX's target, unless it cannot hold the plan, or has only a CPU to offer."""

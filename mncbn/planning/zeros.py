@@ -40,4 +40,4 @@ def _has_dead_state(family: Family) -> bool:
         effective = np.flatnonzero(np.delete(rows, family.order[0], axis=1).sum(axis=1))
         if any(map(set(effective.tolist()).isdisjoint, family.draws)):
             return True
-    return not rows.any(axis=0).all()
+    return not (all(rows[0].tolist()) or rows.any(axis=0).all())
