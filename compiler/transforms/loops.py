@@ -38,7 +38,24 @@ def pack_step(step: Compilation, signature: Signature, downward: Downward) -> Pa
     """Return the loop's body, for the way that the question asks."""
     packed = _body(step, signature, downward)
     reverse = step.question.way == "back"
-    return replace(packed, loop=Loop((_FUTURE if reverse else _PAST) - MASKS, reverse))
+    loop = Loop((_FUTURE if reverse else _PAST) - MASKS, reverse)
+    return replace(packed, plan=_without_ones(packed.plan), loop=loop)
+
+
+def _without_ones(plan: Plan) -> Plan:
+    """Drop the products with 1 that start a downward sweep. A small step has few others."""
+
+    def is_one(step: Step) -> bool:
+        return isinstance(step.source, Constant) and not step.scope and step.source.values == 1
+
+    def rule(builder: PlanBuilder, step: Step) -> int:
+        others = [value for value in step.operands if not is_one(builder.steps[value])]
+        if step.op is Op.CONTRACT and len(step.operands) == 2 and len(others) == 1:
+            return builder.project(others[0], step.scope)
+        return builder.append(step)
+
+    builder, outputs = rewritten(plan, rule)
+    return builder.finish(outputs, keep_inputs=True)
 
 
 def _body(step: Compilation, signature: Signature, downward: Downward) -> PackedPlan:
