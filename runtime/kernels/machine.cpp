@@ -13,6 +13,7 @@ namespace {
 
 // Starting a thread takes about as long as this many vector operations.
 constexpr Index kWorkPerThread = 1 << 17;
+constexpr Index kMostAbreast = 16;
 constexpr Index kWorkPerPoll = 1 << 20;
 constexpr auto kPollEvery = std::chrono::milliseconds(50);
 
@@ -172,7 +173,13 @@ bool run_cases(const Tape& tape, const Call& call) {
     }
     const auto& counts = call.counts;
     const Index lanes = tape.lanes;
-    Dealer dealer(tape, (counts[0] + lanes - 1) / lanes, call.workers, call.cases / counts[0]);
+    // In a loop, a worker takes several blocks through each step, which lie end to end in memory.
+    const Index blocks = (counts[0] + lanes - 1) / lanes;
+    const Index shares = call.workers * (counts.front() == counts.back() ? 1 : 4);
+    const Index abreast =
+        counts.size() > 1 ? std::clamp<Index>(blocks / shares, 1, kMostAbreast) : 1;
+    Dealer dealer(tape, (blocks + abreast - 1) / abreast, call.workers,
+                  abreast * call.cases / counts[0]);
     const Index workers = dealer.workers, threads = call.threads / workers;
     auto frame_of = [&](Index worker) {
         char* arena = call.scratch + worker * tape.arena_bytes;
@@ -190,8 +197,8 @@ bool run_cases(const Tape& tape, const Call& call) {
         Frame frame = frame_of(worker);
         if (!copies.empty()) frame.call = &copies[worker];
         Index shifted = 0;
-        dealer.deal(worker, [&](Index block) {
-            const Index first = block * lanes;
+        dealer.deal(worker, [&](Index share) {
+            const Index first = share * abreast * lanes;
             auto going = [&](Index count) { return count > first; };
             const Index length =
                 std::partition_point(counts.begin(), counts.end(), going) - counts.begin();
@@ -201,14 +208,17 @@ bool run_cases(const Tape& tape, const Call& call) {
                     shift(copies[worker].operands, call.operands, shifted = lag);
                     shift(copies[worker].results, call.results, lag);
                 }
-                frame.first = starts[step] + first;
-                frame.live = std::min(lanes, counts[step] - first);
-                for (frame.slice = 0; frame.slice < tape.slices && !machine.stopped();
-                     ++frame.slice) {
-                    machine.run(tape.each, frame, threads);
-                    if ((turn & (stint - 1)) == 0) machine.did(tape.work * stint);
+                const Index end = std::min(first + abreast * lanes, counts[step]);
+                for (Index column = first; column < end; column += lanes) {
+                    frame.first = starts[step] + column;
+                    frame.live = std::min(lanes, end - column);
+                    for (frame.slice = 0; frame.slice < tape.slices && !machine.stopped();
+                         ++frame.slice) {
+                        machine.run(tape.each, frame, threads);
+                        if ((turn & (stint - 1)) == 0) machine.did(tape.work * stint);
+                    }
+                    frame.first_block = false;
                 }
-                frame.first_block = false;
             }
             return !machine.stopped();
         });
