@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,9 +14,11 @@ from mncbn.ir.values import Floats, Ints
 from mncbn.planning.job import Job
 from mncbn.planning.steps import StepKind, Steps, TimeStep
 from mncbn.queries.temporal.known import Unrolling
+from mncbn.queries.temporal.pieces import Pieces, cuts, interleaved_cases
 from mncbn.queries.temporal.sequences import Packing
 from mncbn.runtime.executor import first_columns
 from mncbn.runtime.masks import Masks, Operand, Result
+from mncbn.runtime.runners import spares
 from mncbn.runtime.runners.shared import Shared
 from mncbn.runtime.runners.steps import Carried, Looped
 
@@ -27,6 +29,8 @@ _COPIES = 6
 _WIDE_BYTES = 16
 #: Rounding adds up over the steps of a chain that does not forget, so longer ones take float64.
 _MOST_STEPS_IN_FLOAT32 = 2**10
+#: A step of more multiply-adds gains little from having others beside it.
+_MOST_FLOPS_IN_PIECES = 2**20
 _ONE_STEP = np.ones(1, np.intp)
 
 
@@ -42,6 +46,12 @@ class Stretch(NamedTuple):
     #: Their columns in the packing.
     packing: Packing
     columns: slice
+    #: If the steps are cut into several pieces, the masks and all results have those interleaved.
+    pieces: int
+
+    def unpack(self, part: Result, whole: Result) -> None:
+        """Write a result to its rows of the table."""
+        self.packing.unpack(part, self.columns, self.pieces, whole)
 
 
 class Passes:
@@ -56,6 +66,8 @@ class Passes:
         states = sum(map(len, unrolling.sequences.evidence.variables.values()))
         self._column_bytes = 8 * round(_COPIES * self._size + 2 * states + 1)
         self._rows = len(unrolling.sequences.codes)
+        #: Whether the chain may forget its past, so that it is worth running pieces side by side.
+        self._forgets = True
         #: Gives a stretch's parameters, by default the network's own.
         self.shared: Callable[[TimeStep, Job], Shared] = lambda s, job: s.plans.binding.shared(job)
 
@@ -67,29 +79,32 @@ class Passes:
             for stretch in stretches:
                 looped = self._run(stretch, stretch.job, carry)
                 for part, whole in zip(looped.results, (logs, values), strict=True):
-                    stretch.packing.unpack(part, stretch.columns, whole)
+                    stretch.unpack(part, whole)
                 carry = _handed_on(stretch, looped)
-        return logs[0] - self._unrolling.surplus, values
+        logs -= self._unrolling.surplus
+        return logs[0], values
 
     def smooth(self) -> tuple[Floats, Floats]:
         """Return each row's log, and its posteriors given all of its sequence."""
         logs, values = self._results()
         for stretch, looped in self._forward_backward(logs):
-            stretch.packing.unpack(looped.results[1], stretch.columns, values)
+            stretch.unpack(looped.results[1], values)
         net = self._steps.net
         owners = [name for (name,) in self._question.beliefs for _ in net.variables[name]]
         self._spread_finals(values, owners)
-        return logs[0] - self._unrolling.surplus, values
+        logs -= self._unrolling.surplus
+        return logs[0], values
 
     def count(self, weights: Floats, add: Callable[[TimeStep, Job, Floats], None]) -> Floats:
         """Return each row's log, and `add` each stretch's expected counts. Rows have `weights`."""
-        logs, top = np.empty((1, self._rows)), weights.max(initial=0)
+        logs, top = spares.empty(1, self._rows, float), weights.max(initial=0)
         equal = weights.min(initial=top) == top
 
         def scaled(stretch: Stretch) -> list[Operand]:
-            rows, columns = stretch.packing.rows, stretch.columns
-            own = weights[columns if equal or isinstance(rows, slice) else rows[columns]]
-            return [own[np.newaxis] / top]
+            if equal:
+                return [np.broadcast_to(1.0, (1, stretch.masks.shape[1]))]
+            own = stretch.packing.pack(weights[np.newaxis], stretch.columns, stretch.pieces)
+            return [own / top]
 
         for stretch, looped in self._forward_backward(logs, scaled):
             add(stretch.step, stretch.job, looped.results[1] * top)
@@ -111,7 +126,7 @@ class Passes:
             for row, name in zip(path, names, strict=True):
                 # A plan makes no choice for a variable of one state.
                 row[:] = chosen[name][columns] if name in chosen else 0
-            stretch.packing.unpack(path, stretch.columns, states)
+            stretch.unpack(path, states)
         self._spread_finals(states, names)
         return logs[0], dict(zip(names, states, strict=True))
 
@@ -131,7 +146,7 @@ class Passes:
 
         def forward(stretch: Stretch, carry: Carried) -> tuple[Carried, Carried]:
             looped = self._run(stretch, stretch.job.advancing, carry)
-            stretch.packing.unpack(looped.results[0], stretch.columns, logs)
+            stretch.unpack(looped.results[0], logs)
             return looped.taken, _handed_on(stretch, looped)
 
         def in_reverse(
@@ -154,8 +169,8 @@ class Passes:
                 yield from ((stretch, kept.pop()) for stretch in reversed(stretches))
                 return
             count = min(2 * needed // max(room, 1) + 1, room // (4 * checkpoint), len(stretches))
-            cuts = np.linspace(0, len(stretches), max(count, 2) + 1).astype(int)
-            parts, checkpoints = [stretches[a:b] for a, b in itertools.pairwise(cuts)], [carry]
+            bounds = np.linspace(0, len(stretches), max(count, 2) + 1).astype(int)
+            parts, checkpoints = [stretches[a:b] for a, b in itertools.pairwise(bounds)], [carry]
             for part in parts[:-1]:
                 for stretch in part:
                     carry = forward(stretch, carry)[1]
@@ -173,7 +188,19 @@ class Passes:
 
     def _run(self, stretch: Stretch, job: Job, *operands: Operand | Carried) -> Looped:
         shared, backend = self.shared(stretch.step, job), self._steps.options.backend
-        return job.loop(shared, [stretch.masks, *operands], backend, stretch.counts)
+        cases = [stretch.masks, *operands]
+
+        def run(cases: Sequence[Operand | Carried], counts: Ints) -> Looped:
+            return job.loop(shared, cases, backend, counts)
+
+        if stretch.pieces == 1:
+            return run(cases, stretch.counts)
+        reverse = job.compilation.question.way == "back"
+        pieces = Pieces(run, stretch.counts, stretch.pieces, reverse=reverse)
+        if self._forgets and (looped := pieces.side_by_side(cases)):
+            return looped
+        self._forgets = False
+        return pieces.end_to_end(cases)
 
     def schedule(self, way: Way) -> Iterator[list[Stretch]]:
         """Yield the stretches of each packing."""
@@ -199,22 +226,24 @@ class Passes:
             # A seed must give the same draws, whichever plans earlier calls have paid for.
             thorough = end - start > 1 or question.use == "draw"
             job = step.job(question, evidence, thorough=thorough)
+            # Nor may its draws depend on how the steps are cut.
+            in_pieces = question.use != "draw" and job.footprint.case_flops <= _MOST_FLOPS_IN_PIECES
             first = column
             while start < end:
                 stop = min(max(int(ends.searchsorted(column + most, "right")), start + 1), end)
-                columns = slice(column, column := int(ends[stop - 1]))
-                masks = job.masks(evidence[columns.start - first : column - first])
-                going = int(counts[min(stop, len(counts) - 1)])
-                yield Stretch(step, job, masks, counts[start:stop], going, packing, columns)
-                start = stop
+                for steps, pieces in cuts(counts[start:stop]) if in_pieces else [(stop - start, 1)]:
+                    own = counts[start : (start := start + steps)]
+                    columns = slice(column, column := int(ends[start - 1]))
+                    findings = evidence[columns.start - first : column - first]
+                    masks = job.masks(interleaved_cases(findings, pieces, int(own[0])))
+                    going = int(counts[min(start, len(counts) - 1)])
+                    yield Stretch(step, job, masks, own, going, packing, columns, pieces)
 
     def _results(self) -> tuple[Floats, Floats]:
         """Make room for logs and posteriors."""
         rows = sum(len(self._steps.net.variables[name]) for (name,) in self._question.beliefs)
-        # The kernels write a lone sequence step by step, and to transpose that would be slow.
-        order: Literal["F", "C"] = "F" if len(self._unrolling.sequences.lengths) == 1 else "C"
-        values = np.empty((rows, self._rows), self._steps.options.dtype, order)
-        return np.empty((1, self._rows)), values
+        values = spares.empty(rows, self._rows, self._steps.options.dtype)
+        return spares.empty(1, self._rows, float), values
 
 
 def filter_once(steps: Steps, question: Question, unrolling: Unrolling, carry: Carried) -> Looped:

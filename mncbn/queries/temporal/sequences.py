@@ -16,6 +16,7 @@ from mncbn.ir.plan.lazy import cached_property
 from mncbn.ir.text import byte_size
 from mncbn.ir.values import Bools, Floats, Ints, Variables
 from mncbn.queries.beliefs import ROUNDED_LOG_OF_ONE
+from mncbn.queries.temporal.pieces import interleaved, interleaved_cases
 from mncbn.runtime.evidence import UNOBSERVED, Evidence
 from mncbn.runtime.masks import MaskLayout, Masks, Result
 
@@ -25,24 +26,39 @@ class Packing(NamedTuple):
 
     #: How many of them reach each step.
     counts: Ints
-    #: The row of the table that each column is, and those rows' findings.
-    rows: Ints | slice
+    #: The row of the table that each column is, and those rows' findings. No rows are listed if
+    #: the table is a grid: these sequences end to end, all of one length.
+    rows: Ints | None
     evidence: Evidence
-    #: Whether the table is these sequences end to end, all of one length. `rows` is a transpose.
-    is_grid: bool = False
 
-    def unpack(self, part: Result, columns: slice, whole: Result) -> None:
-        """Write the results of some `columns`, which are whole steps, to their rows."""
-        if isinstance(self.rows, slice):
-            whole[:, columns] = part
+    def pack(self, whole: Result, columns: slice, pieces: int) -> Result:
+        """Return some `columns`, which are whole steps, of an array with a column for each row."""
+        if self.rows is None:
+            return self._grid(whole, columns, pieces).reshape(len(whole), -1)
+        return whole[:, self._listed(self.rows, columns, pieces)]
+
+    def unpack(self, part: Result, columns: slice, pieces: int, whole: Result) -> None:
+        """Write the results of some `columns` to their rows: the reverse of `pack`."""
+        if self.rows is None:
+            place = self._grid(whole, columns, pieces)
+            place[...] = part.reshape(place.shape)
             return
+        rows = self._listed(self.rows, columns, pieces)
         for source, row in zip(part, whole, strict=True):
-            if self.is_grid:
-                width = int(self.counts[0])
-                steps = slice(columns.start // width, columns.stop // width)
-                row.reshape(width, -1)[:, steps] = source.reshape(-1, width).T
-            else:
-                row[self.rows[columns]] = source
+            row[rows] = source
+
+    def _grid(self, whole: Result, columns: slice, pieces: int) -> Result:
+        """Return a view with the axes: entry, step in a piece, piece, sequence."""
+        width = int(self.counts[0])
+        first, end = columns.start // width, columns.stop // width
+        steps = whole.reshape(len(whole), width, len(self.counts))[:, :, first:end]
+        return steps.reshape(len(whole), width, pieces, (end - first) // pieces).swapaxes(1, 3)
+
+    def _listed(self, rows: Ints, columns: slice, pieces: int) -> Ints:
+        if pieces == 1:
+            return rows[columns]
+        width = int(self.counts[self.counts.cumsum().searchsorted(columns.start, "right")])
+        return interleaved(rows[np.newaxis, columns], pieces, width).ravel()
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +76,10 @@ class Sequences:
     @cached_property
     def lengths(self) -> Ints:
         """The rows of each sequence."""
-        return np.bincount(self.codes)
+        if not (len(self.codes) and self._is_sorted):
+            return np.bincount(self.codes)
+        ends = self.codes.searchsorted(np.arange(self.codes[-1] + 2))
+        return ends[1:] - ends[:-1]
 
     @cached_property
     def by_sequence(self) -> Ints:
@@ -108,12 +127,8 @@ class Sequences:
 
     def _packings(self, most: int) -> Iterator[Packing]:
         lengths = self.lengths
-        if len(lengths) == 1:
-            yield Packing(np.ones(lengths[0], np.intp), slice(None), self.evidence)
-            return
-        if most == len(lengths) > 0 and not np.ptp(lengths) and self._is_sorted:
-            order = np.add.outer(np.arange(lengths[0]), lengths[0] * np.arange(most)).ravel()
-            yield Packing(np.full(lengths[0], most), order, self.evidence[order], is_grid=True)
+        if most == len(lengths) > 0 and self._is_sorted and (lengths == lengths[0]).all():
+            yield Packing(np.full(lengths[0], most), None, interleaved_cases(self.evidence, most))
             return
         ranked = np.argsort(-lengths, kind="stable")
         ranks = ranked.argsort()[self.codes]  # Of each row's sequence, from the longest.
