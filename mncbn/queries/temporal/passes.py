@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from mncbn.ir.values import Floats, Ints
 from mncbn.planning.job import Job
 from mncbn.planning.steps import StepKind, Steps, TimeStep
 from mncbn.queries.temporal.known import Unrolling
-from mncbn.queries.temporal.pieces import Pieces, cuts, interleaved_cases
+from mncbn.queries.temporal.pieces import cuts, interleaved, interleaved_cases, side_by_side
 from mncbn.queries.temporal.sequences import Packing
 from mncbn.runtime.executor import first_columns
 from mncbn.runtime.masks import Masks, Operand, Result
@@ -46,12 +46,16 @@ class Stretch(NamedTuple):
     #: Their columns in the packing.
     packing: Packing
     columns: slice
-    #: If the steps are cut into several pieces, the masks and all results have those interleaved.
+    #: The pieces that the steps are cut into. All arrays but `masks` have those interleaved.
     pieces: int
 
     def unpack(self, part: Result, whole: Result) -> None:
         """Write a result to its rows of the table."""
         self.packing.unpack(part, self.columns, self.pieces, whole)
+
+
+#: Gives a stretch's further operands, on the way back.
+_More: TypeAlias = Callable[[Stretch], list[Operand]]
 
 
 class Passes:
@@ -76,8 +80,8 @@ class Passes:
         logs, values = self._results()
         for stretches in self.schedule("filter"):
             carry = start or _first_carry(stretches)
-            for stretch in stretches:
-                looped = self._run(stretch, stretch.job, carry)
+            for planned in stretches:
+                stretch, looped = self._run(planned, planned.job, carry)
                 for part, whole in zip(looped.results, (logs, values), strict=True):
                     stretch.unpack(part, whole)
                 carry = _handed_on(stretch, looped)
@@ -137,17 +141,17 @@ class Passes:
                 row[:] = row[self._unrolling.sequences.last]
 
     def _forward_backward(
-        self, logs: Floats, more: Callable[[Stretch], list[Operand]] = lambda _: []
+        self, logs: Floats, more: _More = lambda _: []
     ) -> Iterator[tuple[Stretch, Looped]]:
         """Write the logs, and yield each stretch as it has run backward, on `more` operands.
 
         Keep every carry if there is room. Else keep some, and go forward again from each.
         """
 
-        def forward(stretch: Stretch, carry: Carried) -> tuple[Carried, Carried]:
-            looped = self._run(stretch, stretch.job.advancing, carry)
+        def forward(stretch: Stretch, carry: Carried) -> tuple[tuple[Stretch, Carried], Carried]:
+            stretch, looped = self._run(stretch, stretch.job.advancing, carry)
             stretch.unpack(looped.results[0], logs)
-            return looped.taken, _handed_on(stretch, looped)
+            return (stretch, looped.taken), _handed_on(stretch, looped)
 
         def in_reverse(
             stretches: Sequence[Stretch], carry: Carried, room: int
@@ -166,7 +170,7 @@ class Passes:
                     taken, carry = forward(stretch, carry)
                     kept.append(taken)
                 del taken
-                yield from ((stretch, kept.pop()) for stretch in reversed(stretches))
+                yield from (kept.pop() for _ in stretches)
                 return
             count = min(2 * needed // max(room, 1) + 1, room // (4 * checkpoint), len(stretches))
             bounds = np.linspace(0, len(stretches), max(count, 2) + 1).astype(int)
@@ -180,27 +184,41 @@ class Passes:
 
         for stretches in self.schedule("back"):
             end = Carried(np.empty((0, 0), np.int32))  # No sequence goes on after the last.
-            for stretch, pasts in in_reverse(stretches, _first_carry(stretches), self._memory // 2):
-                looped = self._run(stretch, stretch.job, pasts, end, *more(stretch))
+            for went, pasts in in_reverse(stretches, _first_carry(stretches), self._memory // 2):
+                stretch, looped = self._run(went, went.job, end, pasts, more)
                 end = looped.handed.columns(0, stretch.counts[0])
                 yield stretch, looped
                 del looped, pasts
 
-    def _run(self, stretch: Stretch, job: Job, *operands: Operand | Carried) -> Looped:
+    def _run(
+        self,
+        stretch: Stretch,
+        job: Job,
+        carry: Carried,
+        pasts: Carried | None = None,
+        more: _More = lambda _: [],
+    ) -> tuple[Stretch, Looped]:
+        """Go forward, or back if there are `pasts`. Return the stretch with the pieces it took."""
         shared, backend = self.shared(stretch.step, job), self._steps.options.backend
-        cases = [stretch.masks, *operands]
 
         def run(cases: Sequence[Operand | Carried], counts: Ints) -> Looped:
             return job.loop(shared, cases, backend, counts)
 
-        if stretch.pieces == 1:
-            return run(cases, stretch.counts)
-        reverse = job.compilation.question.way == "back"
-        pieces = Pieces(run, stretch.counts, stretch.pieces, reverse=reverse)
-        if self._forgets and (looped := pieces.side_by_side(cases)):
-            return looped
-        self._forgets = False
-        return pieces.end_to_end(cases)
+        def operands(masks: Masks) -> list[Operand | Carried]:
+            return [masks, pasts, carry, *more(stretch)] if pasts else [masks, carry]
+
+        masks, counts, pieces = stretch.masks, stretch.counts, stretch.pieces
+        if pieces > 1:
+            width = int(counts[0])
+            if self._forgets:
+                cases = operands(job.masks(interleaved_cases(masks.evidence, pieces, width)))
+                if looped := side_by_side(run, cases, counts, pieces, reverse=bool(pasts)):
+                    return stretch, looped
+            self._forgets, stretch = False, stretch._replace(pieces=1)
+            if pasts:  # As many pieces as each has steps put the columns back in order.
+                rows = pasts.rows[:, : masks.shape[1]]
+                pasts = pasts._replace(rows=interleaved(rows, len(counts) // pieces, width))
+        return stretch, run(operands(masks), counts)
 
     def schedule(self, way: Way) -> Iterator[list[Stretch]]:
         """Yield the stretches of each packing."""
@@ -234,8 +252,7 @@ class Passes:
                 for steps, pieces in cuts(counts[start:stop]) if in_pieces else [(stop - start, 1)]:
                     own = counts[start : (start := start + steps)]
                     columns = slice(column, column := int(ends[start - 1]))
-                    findings = evidence[columns.start - first : column - first]
-                    masks = job.masks(interleaved_cases(findings, pieces, int(own[0])))
+                    masks = job.masks(evidence[columns.start - first : column - first])
                     going = int(counts[min(start, len(counts) - 1)])
                     yield Stretch(step, job, masks, own, going, packing, columns, pieces)
 

@@ -6,7 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import mncbn
-from mncbn.queries.temporal.pieces import Pieces, cuts
+from mncbn.queries.temporal import passes
+from mncbn.queries.temporal.pieces import cuts, side_by_side
 from tests.backends import BACKENDS, BUILT
 from tests.networks import hidden_markov
 
@@ -25,8 +26,12 @@ native = pytest.mark.skipif(not BUILT, reason="NumPy takes long over so many sin
 @pytest.fixture
 def serial(monkeypatch):
     """Lists the runs from end to end that the pieces fell back on."""
-    runs, whole = [], Pieces.end_to_end
-    monkeypatch.setattr(Pieces, "end_to_end", lambda *given: runs.append(1) or whole(*given))
+    runs = []
+
+    def watched(*given, reverse):
+        return side_by_side(*given, reverse=reverse) or runs.append(reverse)
+
+    monkeypatch.setattr(passes, "side_by_side", watched)
     return runs
 
 
@@ -89,6 +94,16 @@ def test_a_tiny_entry_that_is_not_forgotten_still_counts(serial):
     y[:5000][::25], y[-201:] = 1, 2
     assert_allclose(mncbn.compile(net).smooth({"y": y})["x"], [[0.2, 0.8]] * len(y), rtol=1e-10)
     assert serial
+
+
+@native
+@pytest.mark.filterwarnings("ignore:The fit had not converged")
+def test_the_way_back_may_give_up_after_the_way_forward_has_not(monkeypatch):
+    def only_forward(*given, reverse):
+        return None if reverse else side_by_side(*given, reverse=False)
+
+    monkeypatch.setattr(passes, "side_by_side", only_forward)
+    check_against_hmmlearn(CHAINS["forgets at once"], [9100, 3000])
 
 
 @native
