@@ -45,7 +45,7 @@ def write_json(answer: object, path: Path | None) -> None:
 
 
 def check_target(output: Path, inputs: Iterable[Path | None]) -> None:
-    """Find, before some long work, what would keep its network from being saved."""
+    """Find, before any work, what would keep its network from being saved."""
     check_writable(output)
     refuse_overwriting(output, inputs)
     if output.is_dir() or not output.parent.is_dir():
@@ -57,4 +57,6 @@ def refuse_overwriting(output: Path | None, inputs: Iterable[Path | None]) -> No
     if output and output.is_file():
         for path in inputs:
             if path and path.exists() and output.samefile(path):
-                raise MncbnError(f"The results would replace the input {path}. Choose another -o.")
+                raise MncbnError(
+                    f"The results would replace the input {path}. Choose another name."
+                )

@@ -42,12 +42,7 @@ Weights = Annotated[str | None, option("--weights COLUMN", "The column of case w
         "--frozen NAME",
         "A family to leave alone, or a decision set from outside; repeat for more.",
     ),
-    tied=passed(
-        list[str],
-        "--tied A,B",
-        "Families that share parameters; repeat for more.",
-        parser=name_list,
-    ),
+    tied=passed(list[str], "--tied A,B", "Families that share parameters; repeat for more."),
     restarts=passed(int, "--restarts N", "Further runs from random parameters."),
     seed=passed(int, "--seed SEED", "Of the restarts and the minibatches."),
     max_iterations=passed(int, "--max-iterations N", "The most in each run."),
@@ -76,6 +71,7 @@ def fit(model: options.Model, cases: Table, output: Target, **given: Any) -> Non
         (batch,) = file.chunks
     else:
         batch, given["weights"] = _encoded(file, net, given["weights"])
+    given["tied"] = list(map(name_list, given["tied"]))
     result = mncbn.fit(net, batch, **given)
     mncbn.save(result.network, output)
     history = result.log_likelihood

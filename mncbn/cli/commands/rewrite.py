@@ -11,11 +11,11 @@ import typer
 import mncbn
 from mncbn.cli import options
 from mncbn.cli.options import option
-from mncbn.cli.output import refuse_overwriting, write_text
+from mncbn.cli.output import check_target, refuse_overwriting, write_text
 from mncbn.compiler.formats.common.files import extension
 from mncbn.compiler.formats.common.skipped import described
-from mncbn.compiler.formats.registry import check_writable, load_with_skipped
-from mncbn.ir.errors import MncbnError, warn
+from mncbn.compiler.formats.registry import load_with_skipped
+from mncbn.ir.errors import warn
 from mncbn.learning.compression.driver import Compression, compress_each
 from mncbn.learning.parameters.progress import shown
 
@@ -47,10 +47,8 @@ def convert(
     Local models that the format lacks become full tables; .mncbn keeps them all. A warning names
     what is left out, such as an editor's colours.
     """
-    check_writable(target)
     # Writing drops what a network has no place for, such as an editor's settings.
-    if source.exists() and target.exists() and target.samefile(source):
-        raise MncbnError(f"The result would replace the input {source}. Choose another name.")
+    check_target(target, [source])
     net, skipped = load_with_skipped(source)
     mncbn.save(net, target)
     if skipped:
@@ -68,10 +66,9 @@ def compress(
     # This imports pandas and pyarrow, which the other commands may do without.
     from mncbn.cli.tables import write_table
 
-    refuse_overwriting(output, [model])
     refuse_overwriting(report, [model])
     if output:
-        check_writable(output)
+        check_target(output, [model])
         if extension(output) != ".mncbn":
             warn(
                 f"The format of {output} turns some or all compact models back into tables. "
