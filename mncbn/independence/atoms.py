@@ -1,14 +1,38 @@
-"""Splits an undirected graph into its atoms: the maximal pieces that no complete separator splits.
+"""The hyperedges of one level of a hierarchy: the atoms of a marginal's graph.
 
-Every complete minimal separator survives in any minimal triangulation, which MCS-M finds. networkx
-has MCS-M too, but searches for a path between each pair of vertices.
+An atom is a maximal piece that no complete separator splits. Every complete minimal separator
+survives in any minimal triangulation, which MCS-M finds. networkx has MCS-M too, but searches for a
+path between each pair of vertices.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from mncbn.independence.separation import Graph, Names
+from mncbn.independence.separation import (
+    Dependencies,
+    Graph,
+    Names,
+    ancestors,
+    marginal_graph,
+    separated,
+)
+
+
+def nest(net: Dependencies, names: Names) -> frozenset[Names]:
+    """Return the hyperedges of the network in `names`, or none if no independence holds there.
+
+    Wong, Butz and Wu recurse on the sub-graph that a hyperedge induces. That forgets common causes
+    outside it, and so can state false independences. Here every level consults the whole network.
+    """
+    while len(names) > 1:
+        graph = marginal_graph(net, names)
+        if len(pieces := atoms(graph)) > 1:
+            return pieces
+        if not (removable := _removable(net, graph)):
+            break
+        names -= removable
+    return frozenset()
 
 
 def atoms(graph: Graph) -> frozenset[Names]:
@@ -28,6 +52,23 @@ def atoms(graph: Graph) -> frozenset[Names]:
         found.append(frozenset(piece | separator))
         left.remove_nodes_from(piece)
     return frozenset([*found, frozenset(left)])
+
+
+def _removable(net: Dependencies, graph: Graph) -> Names:
+    """Return the sinks that take part in no independence, but may hide one among their causes."""
+    names = frozenset(graph)
+    sinks = names - ancestors(net, (parent for name in names for parent in net.parents[name]))
+
+    def separable(sink: str, other: str) -> bool:
+        given = (ancestors(net, (sink, other)) & names) - {sink, other}
+        return separated(net, frozenset([sink]), frozenset([other]), given)
+
+    return frozenset(
+        sink
+        for sink in sinks
+        if len(graph[sink]) == len(names) - 1
+        and not any(separable(sink, other) for other in graph[sink] - set(net.parents[sink]))
+    )
 
 
 def _minimal_separators(graph: Graph) -> Iterator[tuple[str, set[str]]]:

@@ -7,8 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
 from mncbn.independence import hypergraphs, separation
-from mncbn.independence.atoms import atoms
-from mncbn.independence.nest import nest
+from mncbn.independence.atoms import atoms, nest
 from mncbn.independence.separation import Dependencies, Names, checked_group, marginal_graph
 from mncbn.independence.statements import Independence, JointFormula
 from mncbn.ir.errors import ModelError, TooLargeError, listing

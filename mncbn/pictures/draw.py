@@ -17,9 +17,8 @@ from mncbn.ir.networks.kinds import Compilable, checked_kind
 from mncbn.ir.networks.network import Network
 from mncbn.ir.networks.resolution import check_known
 from mncbn.pictures.beliefs import Belief, beliefs
+from mncbn.pictures.cliques import hierarchy_graph, junction_graph
 from mncbn.pictures.family import family_graph
-from mncbn.pictures.hierarchy import hierarchy_graph
-from mncbn.pictures.junction import junction_graph
 from mncbn.pictures.network import network_graph
 from mncbn.pictures.picture import Picture
 from mncbn.posterior import Posterior
