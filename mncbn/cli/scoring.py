@@ -1,4 +1,4 @@
-"""Running a program over a file of cases, a chunk at a time, so that memory stays flat."""
+"""Reading a file of cases and answering them, a chunk at a time, so that memory stays flat."""
 
 from __future__ import annotations
 
@@ -16,10 +16,9 @@ import pyarrow as pa
 
 from mncbn.cli.results import Results
 from mncbn.evidence.columns import factorize, no_known_column, variable_columns
-from mncbn.evidence.decimal_marks import with_decimal_points
 from mncbn.evidence.findings import encode_case
 from mncbn.evidence.ordering import ordered
-from mncbn.evidence.quantities import takes_commas
+from mncbn.evidence.quantities import takes_commas, with_decimal_points
 from mncbn.evidence.spelling import folded, is_missing, variable_named
 from mncbn.ir.errors import EvidenceError, listing, warn
 from mncbn.ir.networks.base import BaseNetwork
@@ -40,7 +39,10 @@ Chunks = Iterator[pd.DataFrame]
 
 
 class CaseFile:
-    """The cases of a file, as every command reads them for a network."""
+    """A file's cases as evidence on a network. The arguments are a command's options.
+
+    The findings `common` hold in every case, and each case's results are `result_width` numbers.
+    """
 
     #: The variables that carry evidence. A program for just these can prune the rest.
     observed: list[str]
@@ -122,16 +124,14 @@ class CaseFile:
 
         It does if a column without blanks is named as a class is, or if no variable lacks a column.
         """
-        variables = self._net.variables
-        names = [name for name in self._labels if name not in self._common]
+        variables, labels = self._net.variables, self._labels
+        names = [name for name in labels if name not in self._common]
         complete = len(self.observed) == len(variables)
-        suspects = [name for name in names if folded(name) in _CLASS_NAMES] or names * complete
+        classes = [name for name in names if folded(name) in _CLASS_NAMES]
 
         def watched(chunks: Chunks, full: list[str]) -> Chunks:
             for chunk in chunks:
-                full = [
-                    name for name in full if _is_full(chunk[self._labels[name]], variables[name])
-                ]
+                full = [name for name in full if _is_full(chunk[labels[name]], variables[name])]
                 yield chunk
             if full:
                 warn(
@@ -140,7 +140,7 @@ class CaseFile:
                     "the cells. To predict a variable from the others, give --hold-out NAME."
                 )
 
-        self.chunks = watched(self.chunks, suspects)
+        self.chunks = watched(self.chunks, classes or (names if complete else []))
 
     @contextlib.contextmanager
     def naming(self) -> Iterator[None]:

@@ -57,7 +57,7 @@ def encode_cases(
     The columns `quiet` have some other use, and so are taken for no misspelt variable's.
     """
     from mncbn.evidence import columns as table  # Imports pandas, which `indices=` does without.
-    from mncbn.evidence.decimal_marks import refuse_thousands
+    from mncbn.evidence.quantities import refuse_thousands
 
     _check_policy(errors)
     columns, index = table.gather(cases)
@@ -214,19 +214,12 @@ def _bad_cell(
             encode_finding(name, states, str(cell).replace(",", "."))
     except EvidenceError as error:
         message = f"In row {label!r}, column {name!r}: {error}"
-        # Such as N/A or a dash.
-        if (
-            isinstance(cell, str)
-            and nearest(cell, states) is None
-            and not _is_quantity(cell, states)
-        ):
+        # Such as N/A or a dash, but no number.
+        is_number_like = isinstance(states, Scale) and any(map(str.isdigit, str(cell)))
+        if isinstance(cell, str) and not is_number_like and nearest(cell, states) is None:
             message += " For 'not observed', write ? or leave the cell empty."
         return EvidenceError(message, name, error.value, label)
     raise AssertionError("a cell that was refused in its column passed alone")
-
-
-def _is_quantity(cell: str, states: tuple[str, ...]) -> bool:
-    return isinstance(states, Scale) and any(map(str.isdigit, cell))
 
 
 def _as_positions(indices: Any, observed: Variables) -> Ints:

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Hashable
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from mncbn.evidence import empty_rows
-from mncbn.evidence.spelling import Names, folded
+from mncbn.evidence.columns import Column, gather, variable_columns
+from mncbn.evidence.dates import DAYS_AS_STEPS, check_row_order
+from mncbn.evidence.quantities import quantities
+from mncbn.evidence.spelling import Names, unused
 from mncbn.ir.errors import EvidenceError, suggestion
 from mncbn.ir.values import Ints, Variables
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from mncbn.evidence.columns import Column
 
 
 class Order(NamedTuple):
@@ -34,9 +33,6 @@ class Order(NamedTuple):
 
 def ordered(table: object, by: object, variables: Variables) -> Order:
     """Read the column `by`, or else `sequence`, and the column `step`. An index may hold them."""
-    from mncbn.evidence.columns import gather, variable_columns
-    from mncbn.evidence.dates import check_row_order
-
     columns, index = gather(table)
     levels = {n: index.get_level_values(i) for i, n in enumerate(index.names) if n is not None}
     columns = {label: level.to_series(index) for label, level in levels.items()} | columns
@@ -69,17 +65,7 @@ def ordered(table: object, by: object, variables: Variables) -> Order:
     return order
 
 
-def unused(label: str, names: Iterable[str]) -> str:
-    """Return a label that is no spelling of any of `names`."""
-    taken = set(map(folded, names))
-    while label in taken:
-        label += "_"
-    return label
-
-
 def _sequences(name: str, column: Column, index: pd.Index[Any]) -> tuple[list[Any], Ints]:
-    import pandas as pd
-
     try:
         codes, distinct = pd.factorize(pd.Series(column))
     except (TypeError, ValueError):
@@ -98,11 +84,6 @@ def _sequences(name: str, column: Column, index: pd.Index[Any]) -> tuple[list[An
 
 def _steps(name: str, column: Column, index: pd.Index[Any]) -> Ints:
     """Return each row's number."""
-    import pandas as pd
-
-    from mncbn.evidence.dates import DAYS_AS_STEPS
-    from mncbn.evidence.quantities import quantities
-
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = np.asarray(column)
     numbers, _ = quantities(name, column, commas=True)

@@ -167,6 +167,14 @@ def variable_named(label: object, names: Collection[str], *, loosely: bool = Tru
     return Names(names).named(label, loosely=loosely)
 
 
+def unused(label: str, names: Iterable[str]) -> str:
+    """Return a label that is no spelling of any of `names`."""
+    taken = set(map(folded, names))
+    while label in taken:
+        label += "_"
+    return label
+
+
 def find_state(states: tuple[str, ...], value: object) -> int | None:
     """Return the position of the state that `value` names, `UNOBSERVED`, or None if it is bad."""
     positions = _names_of(states).positions

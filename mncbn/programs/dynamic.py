@@ -9,7 +9,7 @@ import numpy as np
 
 from mncbn.evidence.cases import Cases
 from mncbn.evidence.findings import encode_case, is_one_case
-from mncbn.evidence.ordering import unused
+from mncbn.evidence.spelling import unused
 from mncbn.ir.errors import EvidenceError, ModelError, TooLargeError, warn
 from mncbn.ir.networks.dynamic import DynamicNetwork, checked_count
 from mncbn.ir.plan.lazy import cached_property

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import csv
-import io
 import itertools
 import re
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TextIO
 
@@ -27,57 +26,38 @@ _PIECE = 2**18
 _THREADS = 4
 
 
-class Blocks:
-    """The lines of a file below its header, for as long as they are plain: one case each."""
+def plain_tables(
+    file: TextIO, waiting: deque[str], delimiter: str, schema: Any, rows: int
+) -> Iterator[Any]:
+    """Yield Arrow tables of `rows` cases, and then the remainder, while each line is one case.
 
-    def __init__(self, first: Iterable[str], file: TextIO) -> None:
-        """The lines in `first` have been read from `file` already."""
-        self._file = file
-        #: The blocks that have been read, and are in no table yet.
-        self._waiting = deque(filter(None, ["".join(first)]))
+    `waiting` holds the text that has been read from `file` and is in no table: before, and after.
+    """
+    held = pa.Table.from_batches([], schema)
+    for table in _split(file, waiting, delimiter, schema):
+        held = pa.concat_tables([held, table])
+        while len(held) >= rows:
+            yield held.slice(0, rows)
+            held = held.slice(rows)
+    if len(held):
+        yield held
 
-    def tables(
-        self, delimiter: str, labels: list[str], coded: Collection[str], rows: int
-    ) -> Iterator[Any]:
-        """Yield Arrow tables of `rows` cases, and then the remainder, while the lines are plain.
 
-        Their cells are clean text, which is dictionary-encoded in the `coded` columns.
-        """
-        schema = pa.schema((n, CODED_TEXT if n in coded else pa.large_string()) for n in labels)
-        held = pa.Table.from_batches([], schema)
-        for table in self._split(delimiter, schema):
-            held = pa.concat_tables([held, table])
-            while len(held) >= rows:
-                yield held.slice(0, rows)
-                held = held.slice(rows)
-        if len(held):
-            yield held
-
-    def rest(self) -> Iterator[str]:
-        """Return the lines that `tables` has left."""
-        return itertools.chain(io.StringIO("".join(self._waiting), newline=""), self._file)
-
-    @property
-    def finished(self) -> bool:
-        """Whether `tables`, once it has ended, has left no line."""
-        return not self._waiting
-
-    def _split(self, delimiter: str, schema: Any) -> Iterator[Any]:
-        """Yield a table for each block. The next ones are split while the caller works."""
-        threads, waiting = min(pa.cpu_count(), _THREADS), self._waiting
-        # Only this thread reads, so that Ctrl-C ends a wait on a pipe.
-        size = _BLOCK * _widening(schema)
-        unread = iter(lambda: self._file.read(size) + self._file.readline(), "")
-        with ThreadPoolExecutor(threads) as pool:
-            jobs = deque(pool.submit(_plain_table, text, delimiter, schema) for text in waiting)
-            while True:
-                for text in itertools.islice(unread, threads + 1 - len(jobs)):
-                    waiting.append(text)
-                    jobs.append(pool.submit(_plain_table, text, delimiter, schema))
-                if not jobs or (table := jobs.popleft().result()) is None:
-                    return
-                waiting.popleft()
-                yield table
+def _split(file: TextIO, waiting: deque[str], delimiter: str, schema: Any) -> Iterator[Any]:
+    """Yield a table for each block. The next ones are split while the caller works."""
+    threads, size = min(pa.cpu_count(), _THREADS), _BLOCK * _widening(schema)
+    # Only this thread reads, so that Ctrl-C ends a wait on a pipe.
+    unread = iter(lambda: file.read(size) + file.readline(), "")
+    with ThreadPoolExecutor(threads) as pool:
+        jobs = deque(pool.submit(_plain_table, text, delimiter, schema) for text in waiting)
+        while True:
+            for text in itertools.islice(unread, threads + 1 - len(jobs)):
+                waiting.append(text)
+                jobs.append(pool.submit(_plain_table, text, delimiter, schema))
+            if not jobs or (table := jobs.popleft().result()) is None:
+                return
+            waiting.popleft()
+            yield table
 
 
 def _widening(schema: Any) -> int:
@@ -103,7 +83,7 @@ def _plain_table(text: str, delimiter: str, schema: Any) -> Any:
     texts = pa.chunked_array(c.dictionary if c.type == CODED_TEXT else c for c in columns)
     if pc.max(pc.binary_length(texts)).as_py() > csv.field_size_limit():
         return None
-    columns = cleaned(columns)
+    columns = list(map(cleaned, columns))
     return None if _has_empty_row(columns) else pa.table(columns, labels)
 
 

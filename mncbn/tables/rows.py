@@ -83,17 +83,11 @@ def column_labels(header: list[str]) -> list[str]:
     return names
 
 
-def cleaned(columns: Iterable[Any]) -> list[Any]:
-    """Drop the outer spaces and the escapes from Arrow arrays of text, which may be coded."""
-
-    def clean(cells: Any) -> Any:
-        if pa.types.is_dictionary(cells.type):
-            return pa.DictionaryArray.from_arrays(
-                cells.indices, clean(cells.dictionary), safe=False
-            )
-        return unescaped(pc.utf8_trim_whitespace(cells))
-
-    return list(map(clean, columns))
+def cleaned(cells: Any) -> Any:
+    """Drop the outer spaces and the escapes from an Arrow array of text, which may be coded."""
+    if pa.types.is_dictionary(cells.type):
+        return pa.DictionaryArray.from_arrays(cells.indices, cleaned(cells.dictionary), safe=False)
+    return unescaped(pc.utf8_trim_whitespace(cells))
 
 
 def as_frame(table: Any, numbers: ArrayLike) -> pd.DataFrame:
@@ -164,7 +158,7 @@ def chunk_rows(most_rows: int, columns: int) -> int:
 def _frame(names: list[str], numbers: list[int], cells: list[str]) -> pd.DataFrame:
     """Make columns of `cells`, which run row by row."""
     texts, starts = pa.array(cells, pa.large_string()), np.arange(len(numbers)) * len(names)
-    columns = cleaned(texts.take(starts + i) for i in range(len(names)))
+    columns = [cleaned(texts.take(starts + i)) for i in range(len(names))]
     return as_frame(pa.table(columns, names), numbers)
 
 

@@ -9,19 +9,22 @@ short rows and takes a surplus cell for an index.
 from __future__ import annotations
 
 import csv
+import io
 import itertools
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from mncbn.evidence.columns import CODED_TEXT
 from mncbn.evidence.spelling import Names
 from mncbn.ir.errors import ParseError
-from mncbn.tables.blocks import Blocks
+from mncbn.tables.blocks import plain_tables
 from mncbn.tables.rows import (
     TOP_ROWS,
     Row,
@@ -60,23 +63,24 @@ def text_frames(
     labels = column_labels(header)
     number, line = start + 2, line + 1 + len(re.findall(r"\r\n?|\n", delimiter.join(header)))
     if labels and len(labels) == len(header) and delimiter in _DELIMITERS:
-        blocks = Blocks(unread, file)
+        waiting, schema = deque(filter(None, ["".join(unread)])), _schema(labels, names, coded)
         size = min(most_rows, _PLAIN_GAIN * chunk_rows(most_rows, len(labels)))
-        for table in blocks.tables(delimiter, labels, _coded_labels(labels, names, coded), size):
+        for table in plain_tables(file, waiting, delimiter, schema, size):
             yield as_frame(table, np.arange(number, number + len(table)))
             number, line = number + len(table), line + len(table)
-        if blocks.finished and number > start + 2:
+        if not waiting and number > start + 2:
             return
-        rest = blocks.rest()
+        rest = itertools.chain(io.StringIO("".join(waiting), newline=""), file)
     rows = itertools.chain([(start + 1, 0, header)], _rows(rest, delimiter, number, line))
     yield from frames(rows, most_rows, path)
 
 
-def _coded_labels(labels: list[str], names: Collection[str], coded: Collection[str]) -> set[str]:
-    """Return the labels that alone spell one of `coded`. Of two such, one is kept as an id."""
+def _schema(labels: list[str], names: Collection[str], coded: Collection[str]) -> Any:
+    """Encode the columns that alone spell one of `coded`. Of two such, one is kept as an id."""
     spelled = dict(zip(labels, map(Names(names).named, labels), strict=True)) if coded else {}
     counts = Counter(spelled.values())
-    return {label for label, name in spelled.items() if name in coded and counts[name] == 1}
+    chosen = {label for label, name in spelled.items() if name in coded and counts[name] == 1}
+    return pa.schema((n, CODED_TEXT if n in chosen else pa.large_string()) for n in labels)
 
 
 def _rows(lines: Iterator[str], delimiter: str, first_row: int, first_line: int) -> Iterator[Row]:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from mncbn.evidence.cases import Cases, encode_cases
 from mncbn.evidence.columns import gather
-from mncbn.evidence.decimal_marks import refuse_thousands
+from mncbn.evidence.quantities import refuse_thousands
 from mncbn.ir.errors import EvidenceError, listing, warn
 from mncbn.ir.scales import Intervals, Scale
 from mncbn.ir.values import Floats, Ints, Variables

@@ -11,7 +11,7 @@ import pandas as pd
 
 from mncbn.evidence.cases import Cases, encode_cases
 from mncbn.evidence.columns import Column, as_frame, gather, variable_columns
-from mncbn.evidence.decimal_marks import refuse_thousands
+from mncbn.evidence.quantities import refuse_thousands
 from mncbn.ir.errors import EvidenceError, ModelError, suggestion, warn
 from mncbn.ir.scales import Scale
 from mncbn.ir.values import Floats

@@ -8,7 +8,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from mncbn.evidence.ordering import Order, unused
+from mncbn.evidence.ordering import Order
+from mncbn.evidence.spelling import unused
 from mncbn.ir.errors import EvidenceError, ModelError, warn
 from mncbn.ir.models.base import LocalModel
 from mncbn.ir.networks.dynamic import DynamicNetwork, indexed, lag_of, split_index

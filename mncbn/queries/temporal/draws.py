@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mncbn.evidence.ordering import unused
-from mncbn.evidence.spelling import folded
+from mncbn.evidence.spelling import folded, unused
 from mncbn.ir.errors import ImpossibleEvidenceError, ModelError, TooLargeError, listing
 from mncbn.ir.model import model_of
 from mncbn.ir.networks.dynamic import DynamicNetwork, lag_of, split_index

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from mncbn.evidence.cases import Cases, encode_cases
-from mncbn.evidence.ordering import Order, ordered
 from mncbn.ir.errors import EvidenceError, TooLargeError
 from mncbn.ir.networks.dynamic import DynamicNetwork
 from mncbn.ir.plan.lazy import cached_property
@@ -19,6 +18,9 @@ from mncbn.queries.beliefs import ROUNDED_LOG_OF_ONE
 from mncbn.queries.temporal.pieces import interleaved, interleaved_cases
 from mncbn.runtime.evidence import UNOBSERVED, Evidence
 from mncbn.runtime.masks import MaskLayout, Masks, Result
+
+if TYPE_CHECKING:
+    from mncbn.evidence.ordering import Order
 
 
 class Packing(NamedTuple):
@@ -194,6 +196,8 @@ def read(
     With `narrow`, the sequences have only the variables that have a column. With
     `errors="flag"`, a bad cell makes every row of its sequence invalid.
     """
+    from mncbn.evidence.ordering import ordered  # Imports pandas.
+
     order = ordered(table, by, net.variables)
     quiet = [order.by, order.numbered_by, *net.utilities]
     cases = encode_cases(table, net.variables, observed, errors=errors, quiet=quiet)
