@@ -3,14 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mncbn.compiler.formats.common.tables import Block, Scope
 from mncbn.ir.errors import warn
 from mncbn.ir.models.binary import NoisyAnd, NoisyOr
 from mncbn.ir.models.causal import CausalModel, Nat, NoisyMax, NoisyMin
 from mncbn.ir.models.chances import from_text
-from mncbn.ir.models.gates import Gate
+
+#: The model that each keyword names.
+KEYWORDS: dict[str, type[CausalModel]] = {
+    "noisy_or": NoisyOr,
+    "noisy_and": NoisyAnd,
+    "noisy_max": NoisyMax,
+    "noisy_min": NoisyMin,
+    "nat": Nat,
+}
 
 
 class CauseRow(NamedTuple):
@@ -22,25 +30,24 @@ class CauseRow(NamedTuple):
     line: int
 
 
-class Entries(NamedTuple):
-    """All that stands between the braces of a causal model."""
-
-    causals: Sequence[CauseRow]
-    leak: Block | None = None
-    order: tuple[str, ...] | None = None
-    inactive: Mapping[str, str] | None = None
-
-    @property
-    def causes(self) -> list[str]:
-        """The causes, in the order in which their rows first appear."""
-        return list(dict.fromkeys(causal.cause for causal in self.causals))
-
-
 def causal_model(
-    kind: str, entries: Entries, structure: Gate | str | None, scope: Scope
+    kind: str, rows: Sequence[CauseRow], entries: Mapping[str, Any], scope: Scope
 ) -> CausalModel:
-    """Return the model that the keyword `kind` names. Only a NAT has a `structure`."""
-    model, child = _as_written(kind, entries, structure, scope), scope.child
+    """Return the model of the keyword `kind`. Its other `entries` are named as its fields are."""
+
+    def read(blocks: Sequence[Block]) -> Any:
+        if kind in ("noisy_or", "noisy_and"):
+            return [_chance(kind, block, scope) for block in blocks]
+        return scope.distributions(blocks)
+
+    fields, child = dict(entries), scope.child
+    active, substitutes = _placed(kind, rows, entries.get("inactive", {}), scope)
+    fields["causals"] = {cause: read(blocks) for cause, blocks in active.items()}
+    if "leak" in entries:
+        (fields["leak"],) = read([entries["leak"]])
+    if substitutes:
+        fields["substitutes"] = {cause: read([block])[0] for cause, block in substitutes.items()}
+    model = KEYWORDS[kind](**fields)
     # The rows say which states of a cause are active, but nothing says it of the effect.
     if child in model._doubtful_defaults(child, scope.variables):
         warn(
@@ -50,73 +57,44 @@ def causal_model(
     return model._with_first_states(child, scope.variables)
 
 
-def _as_written(
-    kind: str, entries: Entries, structure: Gate | str | None, scope: Scope
-) -> CausalModel:
-    order, inactive = entries.order, entries.inactive
-    if kind == "noisy_min" and inactive:
-        raise scope.error("noisy_min has no inactive states; give a row for every state.")
-    active, substitutes = _placed(kind, entries, scope)
-
-    if kind in ("noisy_or", "noisy_and"):
-        strengths = {c: [_chance(kind, block, scope) for block in active[c]] for c in active}
-        chance = None if entries.leak is None else _chance(kind, entries.leak, scope)
-        if kind == "noisy_or":
-            return NoisyOr(strengths, chance, inactive, order)
-        chances = {cause: _chance(kind, block, scope) for cause, block in substitutes.items()}
-        return NoisyAnd(strengths, chance, inactive, order, chances)
-
-    causals = {cause: scope.distributions(blocks) for cause, blocks in active.items()}
-    leak = None if entries.leak is None else scope.distributions([entries.leak])[0]
-    if structure is not None:
-        return Nat(structure, causals, leak, inactive, order)
-    if kind == "noisy_max":
-        return NoisyMax(causals, leak, inactive, order)
-    return NoisyMin(causals, leak, order)
-
-
 def _placed(
-    kind: str, entries: Entries, scope: Scope
+    kind: str, rows: Sequence[CauseRow], inactive: Mapping[str, str], scope: Scope
 ) -> tuple[dict[str, list[Block]], dict[str, Block]]:
     """Return the rows of each cause's active states, as declared, and those of inactive states."""
-    given: dict[tuple[str, str], CauseRow] = {}
-    for causal in entries.causals:
-        cause, state, _, line = causal
-        scope.check_state(cause, state, line)
-        if (first := given.setdefault((cause, state), causal)) is not causal:
-            problem = f"The row for {cause}={state} is already on line {first.line}; keep one."
-            raise scope.error(problem, line)
-
+    if kind == "noisy_min" and inactive:
+        raise scope.error("noisy_min has no inactive states; give a row for every state.")
     off: dict[str, str] = {}
-    if kind != "noisy_min":
-        for cause in scope.parents:
-            off[cause] = (entries.inactive or {}).get(cause, scope.variables[cause][0])
-            scope.check_state(cause, off[cause], scope.line)
+    for cause in scope.parents if kind != "noisy_min" else ():
+        off[cause] = inactive.get(cause, scope.variables[cause][0])
+        scope.check_state(cause, off[cause], scope.line)
 
-    substitutes = {}
-    for cause, state, block, line in entries.causals:
-        if block is None and (state != off.get(cause) or kind == "noisy_and"):
-            raise scope.error(f"{cause}={state} cannot be idle; give its probabilities.", line)
-        if block is not None and state == off.get(cause):
-            if kind != "noisy_and":
-                raise scope.error(
-                    f"{cause}={state} is the inactive state, which takes no probabilities. "
-                    f"Remove the row, or name another state with 'inactive: {cause} = ...'.",
-                    line,
-                )
-            substitutes[cause] = block
+    blocks: dict[str, dict[str, Block]] = {cause: {} for cause in scope.parents}
+    lines: dict[tuple[str, str], int] = {}
+    for cause, state, block, line in rows:
+        scope.check_state(cause, state, line)
+        if first := lines.get((cause, state)):
+            problem = f"The row for {cause}={state} is already on line {first}; keep one."
+            raise scope.error(problem, line)
+        lines[cause, state] = line
+        if block is None:
+            if state != off.get(cause) or kind == "noisy_and":
+                raise scope.error(f"{cause}={state} cannot be idle; give its probabilities.", line)
+        elif state == off.get(cause) and kind != "noisy_and":
+            raise scope.error(
+                f"{cause}={state} is the inactive state, which takes no probabilities. "
+                f"Remove the row, or name another state with 'inactive: {cause} = ...'.",
+                line,
+            )
+        else:
+            blocks[cause][state] = block
 
-    def row(cause: str, state: str) -> Block:
-        causal = given.get((cause, state))
-        if causal is None or causal.block is None:
-            raise scope.error(f"The row for {cause}={state} is missing; add it.")
-        return causal.block
-
-    active = {
-        cause: [row(cause, state) for state in scope.variables[cause] if state != off.get(cause)]
-        for cause in scope.parents
-    }
-    return active, substitutes
+    active = {}
+    for cause, own in blocks.items():
+        states = [state for state in scope.variables[cause] if state != off.get(cause)]
+        if missing := [state for state in states if state not in own]:
+            raise scope.error(f"The row for {cause}={missing[0]} is missing; add it.")
+        active[cause] = [own[state] for state in states]
+    return active, {cause: blocks[cause][s] for cause, s in off.items() if s in blocks[cause]}
 
 
 def _chance(kind: str, block: Block, scope: Scope) -> float:

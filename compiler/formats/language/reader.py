@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -13,7 +14,7 @@ from lark import Token, Transformer, v_args
 from mncbn.compiler.formats.common.builder import NetworkBuilder
 from mncbn.compiler.formats.common.files import Source
 from mncbn.compiler.formats.common.tables import NUMBER, Block, Row, Scope
-from mncbn.compiler.formats.language.causal import CauseRow, Entries, causal_model
+from mncbn.compiler.formats.language.causal import CauseRow, causal_model
 from mncbn.compiler.formats.language.names import FROM_FORMULA, STRING, name_of, names_of
 from mncbn.compiler.formats.syntax.grammar import Grammar, block_of, line_of
 from mncbn.ir.errors import ModelError, ParseError, suggestion
@@ -38,65 +39,69 @@ def read(source: Source) -> Network | Any:
     """Read a `.mncbn` file."""
     text = source.uncommented("#", string=STRING, blocks=False)
     version = _version(text)
-    statements = _GRAMMAR.parse(text)
-    modes = [s for s in statements if isinstance(s, Token)]
+    statements: Sequence[_Statement] = _GRAMMAR.parse(text)
+    builder, by_kind = NetworkBuilder(source.path), defaultdict(list)
     for statement in statements:
-        if (needed := _version_of(statement, "dynamic" in modes)) > version:
+        by_kind[statement.kind].append(statement)
+    builder.dynamic, builder.forgetting = "dynamic" in by_kind, "forgetting" in by_kind
+    for statement in statements:
+        if (needed := _version_of(statement, builder.dynamic)) > version:
             raise ParseError(
                 f"This needs version {needed} of the language. Start the file with "
                 f"'mncbn {needed}'.",
                 line=statement.line,
             )
-    builder = NetworkBuilder(source.path)
-    builder.dynamic, builder.forgetting = "dynamic" in modes, "forgetting" in modes
-    for number, about in enumerate(s for s in statements if isinstance(s, _About)):
-        if number:
+    for about in by_kind["network"]:
+        if about is not by_kind["network"][0]:
             raise ParseError("'network' is given twice; keep one.", line=about.line)
         builder.metadata.update(about.attributes)
-    for variable in (s for s in statements if isinstance(s, _Variable)):
-        builder.declare(variable.name, variable.states, variable.line, **variable.attributes)
-    for name, line, _, attributes, _ in (s for s in statements if isinstance(s, _Utility)):
-        if not builder.dynamic or split_index(name)[1] is None:
-            builder.declare(name, None, line, **attributes)
-        elif attributes:
-            raise ParseError(f"Give the attributes of {name!r} without a step.", line=line)
-    for node in (s for s in statements if isinstance(s, _Variable | _Utility) and s.once):
-        if not builder.dynamic:
-            raise ParseError(
-                f"Only a network over time has {node.once} variables. Start it with "
-                f"'mncbn {version} dynamic'.",
-                line=node.line,
-            )
-        (builder.static if node.once == "static" else builder.final).append(node.name)
-    if any(isinstance(s, _Factors) for s in statements):
-        return _markov_network(builder, statements)
+    for node in (*by_kind["variable"], *by_kind["utility"]):
+        _declare(builder, node, version)
+    if by_kind["factors"]:
+        return _markov_network(builder, by_kind["factors"][0], statements)
     lines = source.text().split("\n")
-    for child, line, body in (s for s in statements if isinstance(s, _Model)):
+    for _, line, child, body, *_ in by_kind["model"]:
         builder.define(child, body.parents, line, body.make)
         if lines[line - 1].endswith(FROM_FORMULA) and isinstance(builder.model(child), Table):
             builder.model(child)._set(_from_formula=True)
-    for statement in statements:
-        if isinstance(statement, _Decision):
-            builder.decide(*statement)
-        elif isinstance(statement, _Utility):
-            name, line, body, *_ = statement
-            builder.reward(name, body.parents, line, partial(_values, builder, body))
+    for kind, line, name, content, *_ in statements:
+        if kind == "decision":
+            builder.decide(name, content, line)
+        elif kind == "utility":
+            builder.reward(name, content.parents, line, partial(_values, builder, content))
     return builder.build()
 
 
-def _markov_network(builder: NetworkBuilder, statements: Sequence[Any]) -> MarkovNetwork:
-    block = next(s for s in statements if isinstance(s, _Factors))
+def _declare(builder: NetworkBuilder, node: _Statement, version: int) -> None:
+    kind, line, name, states, attributes, once = node
+    if kind == "variable" or not builder.dynamic or split_index(name)[1] is None:
+        builder.declare(name, states if kind == "variable" else None, line, **attributes)
+    elif attributes:
+        raise ParseError(f"Give the attributes of {name!r} without a step.", line=line)
+    if once and not builder.dynamic:
+        raise ParseError(
+            f"Only a network over time has {once} variables. Start it with "
+            f"'mncbn {version} dynamic'.",
+            line=line,
+        )
+    if once:
+        (builder.static if once == "static" else builder.final).append(name)
+
+
+def _markov_network(
+    builder: NetworkBuilder, block: _Statement, statements: Sequence[_Statement]
+) -> MarkovNetwork:
     for statement in statements:
-        if statement is not block and not isinstance(statement, _About | _Variable):
+        if statement is not block and statement.kind not in ("network", "variable"):
             raise ParseError(
                 "A Markov network has only variables, and one block of factors; remove this.",
                 line=statement.line,
             )
-    factors = [_factor(builder, factor_name(n), body) for n, body in enumerate(block.bodies)]
+    factors = [_factor(builder, factor_name(n), body) for n, body in enumerate(block.content)]
     try:
         return MarkovNetwork(builder.variables, factors, builder.metadata)
     except ModelError as error:
-        lines = {factor_name(n): body.line for n, body in enumerate(block.bodies)}
+        lines = {factor_name(n): body.line for n, body in enumerate(block.content)}
         raise ParseError(str(error), line=lines.get(error.variable or "", block.line)) from None
 
 
@@ -124,16 +129,26 @@ def _version(text: str) -> int:
     return int(header[1])
 
 
-def _version_of(statement: object, dynamic: bool) -> int:
-    """Return the first version of the language that has a statement, or a word of the header."""
-    match statement:
-        case _Factors() | _Variable(once="final"):
-            return 3
-        case _Decision() | _Utility() | "forgetting":
-            return 3 if dynamic else 2
-        case "dynamic" | _Variable(states=Scale()) | _Variable(once="static"):
-            return 2
-    return 1
+def _version_of(statement: _Statement, dynamic: bool) -> int:
+    """Return the first version of the language that has a statement."""
+    kind, _, _, content, _, once = statement
+    if kind in ("decision", "utility", "forgetting"):
+        return 3 if dynamic else 2
+    if kind == "factors" or once == "final":
+        return 3
+    return 2 if kind == "dynamic" or once or isinstance(content, Scale) else 1
+
+
+class _Statement(NamedTuple):
+    #: The name of its rule in the grammar or, for a word of the header, that word.
+    kind: str
+    line: int
+    name: str = ""
+    #: A variable's states, what a decision knows, or the `_Body` of a model, a utility or factors.
+    content: Any = None
+    attributes: Mapping[str, Any] = {}
+    #: "static" or "final", if it is either.
+    once: str = ""
 
 
 class _Item(NamedTuple):
@@ -142,20 +157,6 @@ class _Item(NamedTuple):
     key: Any
     value: Any
     line: int
-
-
-class _About(NamedTuple):
-    attributes: dict[str, Any]
-    line: int
-
-
-class _Variable(NamedTuple):
-    name: str
-    states: tuple[str, ...]
-    attributes: dict[str, Any]
-    line: int
-    #: "static" or "final", if it is either.
-    once: str = ""
 
 
 class _Body(NamedTuple):
@@ -168,54 +169,25 @@ class _Body(NamedTuple):
     line: int = 0
 
 
-class _Model(NamedTuple):
-    child: str
-    line: int
-    body: _Body
-
-
-class _Decision(NamedTuple):
-    name: str
-    known: tuple[str, ...]
-    line: int
-
-
-class _Utility(NamedTuple):
-    name: str
-    line: int
-    body: _Body
-    attributes: dict[str, Any]
-    once: str = ""
-
-
-class _Factors(NamedTuple):
-    bodies: Sequence[_Body]
-    line: int
-
-
 @v_args(inline=True)
 class _Statements(Transformer[Token, Any]):
     """Turns each rule of `language.lark` into plain values."""
 
-    def start(self, version: Token, *statements: object) -> tuple[object, ...]:
-        return statements
+    def start(self, version: Token, *statements: _Statement | Token) -> list[_Statement]:
+        return [_Statement(str(s), line_of(s)) if isinstance(s, Token) else s for s in statements]
 
-    def network(self, attributes: Sequence[_Item]) -> _About:
-        return _About(_attributes(attributes, ("name", "comment")), attributes[0].line)
+    def network(self, items: Sequence[_Item]) -> _Statement:
+        attributes = _attributes(items, ("name", "comment"))
+        return _Statement("network", items[0].line, attributes=attributes)
 
     def variable(
-        self, name: Token, states: tuple[str, ...], attributes: Sequence[_Item] | None
-    ) -> _Variable:
-        checked = _attributes(attributes or (), _OF_VARIABLES)
-        return _Variable(name_of(name), states, checked, line_of(name))
+        self, name: Token, states: tuple[str, ...], items: Sequence[_Item] | None
+    ) -> _Statement:
+        return _about("variable", name, states, _attributes(items, _OF_VARIABLES))
 
     def scaled(
-        self,
-        name: Token,
-        scale: Token,
-        names: tuple[str, ...] | None,
-        attributes: Sequence[_Item] | None,
-    ) -> _Variable:
+        self, name: Token, scale: Token, names: Sequence[str] | None, items: Sequence[_Item] | None
+    ) -> _Statement:
         kind, _, inside = scale[:-1].partition("(")
         numbers = [word.strip() for word in inside.split(",")]
         for word in numbers:
@@ -225,31 +197,31 @@ class _Statements(Transformer[Token, Any]):
                     line=line_of(scale),
                 )
         ranges = kind.strip() == "intervals"
-        checked = _attributes(attributes or (), (*_OF_VARIABLES, *["closed"] * ranges))
-        closed = [checked.pop("closed")] if "closed" in checked else []
-        try:
-            states = (Intervals if ranges else Values)(list(map(float, numbers)), names, *closed)
-        except ModelError as error:
-            raise ParseError(str(error), line=line_of(scale)) from None
-        return _Variable(name_of(name), states, checked, line_of(name))
+        attributes = _attributes(items, (*_OF_VARIABLES, *["closed"] * ranges))
+        closed = [attributes.pop("closed")] if "closed" in attributes else []
+        make = Intervals if ranges else Values
+        states = _made(scale, make, list(map(float, numbers)), names, *closed)
+        return _about("variable", name, states, attributes)
 
-    def once(self, keyword: Token, node: _Variable | _Utility) -> _Variable | _Utility:
+    def once(self, keyword: Token, node: _Statement) -> _Statement:
         return node._replace(once=str(keyword))
 
-    def factors(self, keyword: Token, *bodies: _Body) -> _Factors:
-        return _Factors(bodies, line_of(keyword))
+    def factors(self, keyword: Token, *bodies: _Body) -> _Statement:
+        return _Statement("factors", line_of(keyword), content=bodies)
 
-    def decision(self, name: Token, known: tuple[str, ...] | None) -> _Decision:
-        return _Decision(name_of(name), known or (), line_of(name))
+    def model(self, child: Token, body: _Body) -> _Statement:
+        return _about("model", child, body, {})
 
-    def utility(self, name: Token, body: _Body, attributes: Sequence[_Item] | None) -> _Utility:
-        checked = _attributes(attributes or (), _OF_VARIABLES)
-        return _Utility(name_of(name), line_of(name), body, checked)
+    def decision(self, name: Token, known: tuple[str, ...] | None) -> _Statement:
+        return _about("decision", name, known or (), {})
 
-    def attributes(self, *items: _Item) -> Sequence[_Item]:
-        return items
+    def utility(self, name: Token, body: _Body, items: Sequence[_Item] | None) -> _Statement:
+        return _about("utility", name, body, _attributes(items, _OF_VARIABLES))
 
-    def attribute(self, key: Token, value: Token | tuple[float, float]) -> _Item:
+    def parts(self, *parts: object) -> Sequence[object]:
+        return parts
+
+    def pair(self, key: Token, value: Token | tuple[Any, ...]) -> _Item:
         return _Item(name_of(key), _named(value), line_of(key))
 
     def point(self, x: Token, y: Token) -> tuple[float, float]:
@@ -257,9 +229,6 @@ class _Statements(Transformer[Token, Any]):
 
     def names(self, *names: Token) -> tuple[str, ...]:
         return tuple(map(name_of, names))
-
-    def model(self, child: Token, body: _Body) -> _Model:
-        return _Model(name_of(child), line_of(child), body)
 
     def prior(self, numbers: Token) -> _Body:
         return _Body((), partial(_table, [Row((), block_of(numbers))], None), line_of(numbers))
@@ -276,10 +245,7 @@ class _Statements(Transformer[Token, Any]):
         return _Body((), lambda _: Tree(_subtree(root)))
 
     def split(self, parent: Token, *branches: _Item) -> Split:
-        try:
-            return Split(name_of(parent), _unique(branches))
-        except ModelError as error:
-            raise ParseError(str(error), line=line_of(parent)) from None
+        return _made(parent, Split, name_of(parent), _unique(branches))
 
     def branch(self, label: Token, node: Token | Split) -> _Item:
         states = names_of(label)
@@ -290,29 +256,19 @@ class _Statements(Transformer[Token, Any]):
 
     def rule(self, *parts: Any) -> tuple[dict[str, Edge], Floats]:
         *conditions, numbers = parts
-        return _unique(conditions), block_of(numbers).numbers()
+        return _unique(c for c in conditions if isinstance(c, _Item)), block_of(numbers).numbers()
 
-    def unconditional(self, _: Token, numbers: Token) -> tuple[dict[str, Edge], Floats]:
-        return self.rule(numbers)
-
-    def condition(self, parent: Token, states: Token | tuple[str, ...]) -> _Item:
-        return _Item(name_of(parent), _named(states), line_of(parent))
-
-    def nat(self, structure: Token | Gate, entries: Entries) -> _Body:
-        return _Body(entries.causes, partial(causal_model, "nat", entries, _named(structure)))
+    def nat(self, structure: Token | Gate, entries: Sequence[CauseRow | _Item]) -> _Body:
+        return self.noisy("nat", [*entries, _Item("structure", _named(structure), 0)])
 
     def gate(self, kind: Token, *inputs: Token | Gate) -> Gate:
-        try:
-            return (dual if kind.startswith("dual") else direct)(*map(_named, inputs))
-        except ModelError as error:
-            raise ParseError(str(error), line=line_of(kind)) from None
+        return _made(kind, dual if kind.startswith("dual") else direct, *map(_named, inputs))
 
-    def noisy(self, kind: Token, entries: Entries) -> _Body:
-        return _Body(entries.causes, partial(causal_model, str(kind), entries, None))
-
-    def entries(self, *entries: CauseRow | _Item) -> Entries:
-        options = _unique(entry for entry in entries if isinstance(entry, _Item))
-        return Entries([entry for entry in entries if isinstance(entry, CauseRow)], **options)
+    def noisy(self, kind: str, entries: Sequence[CauseRow | _Item]) -> _Body:
+        rows = [entry for entry in entries if isinstance(entry, CauseRow)]
+        others = _unique(entry for entry in entries if isinstance(entry, _Item))
+        causes = list(dict.fromkeys(row.cause for row in rows))
+        return _Body(causes, partial(causal_model, str(kind), rows, others))
 
     def causal(self, cause: Token, state: Token, numbers: Token) -> CauseRow:
         block = None if numbers.type == "IDLE" else block_of(numbers)
@@ -325,7 +281,7 @@ class _Statements(Transformer[Token, Any]):
         return _Item("order", self.names(*states), line_of(keyword))
 
     def inactive(self, keyword: Token, *names: Token) -> _Item:
-        states = _unique(map(self.condition, names[::2], names[1::2]))
+        states = _unique(map(self.pair, names[::2], names[1::2]))
         return _Item("inactive", states, line_of(keyword))
 
 
@@ -365,6 +321,18 @@ _GRAMMAR = Grammar(
 )
 
 
+def _about(kind: str, name: Token, content: object, attributes: Mapping[str, Any]) -> _Statement:
+    return _Statement(kind, line_of(name), name_of(name), content, attributes)
+
+
+def _made(place: Token, make: Callable[..., T], *arguments: Any) -> T:
+    """Call `make`, and give its error the line of `place`."""
+    try:
+        return make(*arguments)
+    except ModelError as error:
+        raise ParseError(str(error), line=line_of(place)) from None
+
+
 def _named(value: Token | T) -> str | T:
     return name_of(value) if isinstance(value, Token) else value
 
@@ -382,14 +350,14 @@ def _unique(items: Iterable[_Item]) -> dict[Any, Any]:
     return values
 
 
-def _attributes(items: Sequence[_Item], known: Sequence[str]) -> dict[str, Any]:
-    for key, value, line in items:
+def _attributes(items: Sequence[_Item] | None, known: Sequence[str]) -> dict[str, Any]:
+    for key, value, line in items or ():
         if key not in known:
             raise ParseError(f"There is no attribute {key!r}. {suggestion(key, known)}", line=line)
         if isinstance(value, str) == (key == "position"):
             wanted = "a pair such as (10, 20)" if key == "position" else "text in double quotes"
             raise ParseError(f"The attribute {key!r} must be {wanted}.", line=line)
-    return _unique(items)
+    return _unique(items or ())
 
 
 def _table(rows: Sequence[Row], default: Block | None, scope: Scope) -> LocalModel:

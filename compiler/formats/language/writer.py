@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from mncbn.compiler.formats.common.expansion import notes
+from mncbn.compiler.formats.language.causal import KEYWORDS
 from mncbn.compiler.formats.language.names import FROM_FORMULA, quoted, spelled, with_bare_indices
 from mncbn.ir.model import model_of
 from mncbn.ir.models.base import LocalModel
-from mncbn.ir.models.binary import NoisyAnd, NoisyOr
-from mncbn.ir.models.causal import Nat, NoisyMax, NoisyMin
+from mncbn.ir.models.binary import NoisyAnd
+from mncbn.ir.models.causal import CausalModel, Nat, NoisyMin
 from mncbn.ir.models.contexts import DefaultTable, Rules
 from mncbn.ir.models.gates import Gate
 from mncbn.ir.models.table import Table
@@ -31,7 +32,7 @@ from mncbn.ir.values import Floats, Variables
 _INDENT = "    "
 #: Indentation stops here, or the file of a deep tree would grow with the square of its depth.
 _DEEPEST_INDENT = 12
-_NOISY = {NoisyOr: "noisy_or", NoisyAnd: "noisy_and", NoisyMax: "noisy_max", NoisyMin: "noisy_min"}
+_KEYWORD_OF = {model: keyword for keyword, model in KEYWORDS.items()}
 
 
 def write(net: Compilable) -> str:
@@ -127,8 +128,8 @@ def _model(model: LocalModel, variables: Variables) -> str:
         case Nat():
             structure = fold(model.structure, spelled, _gate)
             return f"nat {structure} {_braced(_entries(model, variables))}"
-        case NoisyOr() | NoisyAnd() | NoisyMax() | NoisyMin():
-            return f"{_NOISY[type(model)]} {_braced(_entries(model, variables))}"
+        case CausalModel() if type(model) in _KEYWORD_OF:
+            return f"{_KEYWORD_OF[type(model)]} {_braced(_entries(model, variables))}"
     raise NotImplementedError(f"The language has no form for {type(model).__name__}.")
 
 
@@ -152,9 +153,7 @@ def _gate(gate: Gate, inputs: list[str]) -> str:
     return f"{gate.kind}({', '.join(inputs)})"
 
 
-def _entries(
-    model: Nat | NoisyMax | NoisyMin | NoisyOr | NoisyAnd, variables: Variables
-) -> Iterator[str]:
+def _entries(model: CausalModel, variables: Variables) -> Iterator[str]:
     if model.order:
         yield f"order: {_names(model.order)}"
     inactive = model.inactive or {}
