@@ -1,9 +1,10 @@
-"""Walks over nested values, such as gates and splits, that may pass Python's recursion limit."""
+"""Walks over graphs, and over nested values such as gates and splits, without recursion."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -80,6 +81,26 @@ def fold(root: Any, leaf: Callable[[Any], T], combine: Callable[[Any, list[T]], 
         else:
             stack.append(leaf(node))
     return stack[0]
+
+
+def reached(neighbours: Mapping[T, Iterable[T]], starts: Iterable[T]) -> set[T]:
+    """Return `starts`, and the nodes to which a path leads from them."""
+    found = set(starts)
+    waiting = list(found)
+    while waiting:
+        new = set(neighbours[waiting.pop()]) - found
+        found |= new
+        waiting += new
+    return found
+
+
+def descendants(parents: Mapping[T, Iterable[T]], *nodes: T) -> set[T]:
+    """Return what lies below any of some nodes."""
+    children = defaultdict[T, list[T]](list)
+    for child, own in parents.items():
+        for parent in own:
+            children[parent].append(child)
+    return reached(children, (child for node in nodes for child in children[node]))
 
 
 def _plain(leaf: Any) -> Any:

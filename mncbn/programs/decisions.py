@@ -16,6 +16,7 @@ from mncbn.ir.models.table import Table
 from mncbn.ir.networks.decisions import InfluenceDiagram
 from mncbn.ir.networks.metadata import moved_metadata
 from mncbn.ir.networks.network import Network
+from mncbn.ir.traversal import descendants
 from mncbn.ir.values import Bools, Ints
 from mncbn.options import Options, checked_some
 from mncbn.planning.job import Job
@@ -25,7 +26,7 @@ from mncbn.programs.base import Errors
 from mncbn.programs.cases import Ask, CaseProgram, warm_up
 from mncbn.queries.beliefs import Answers
 from mncbn.queries.decisions import batches
-from mncbn.queries.decisions.relevance import descendants, graph_of
+from mncbn.queries.decisions.relevance import graph_of
 from mncbn.queries.decisions.solver import Solution, Solver
 from mncbn.queries.decisions.values import Evaluator, Policy
 from mncbn.queries.frames import states_frame

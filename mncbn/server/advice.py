@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from mncbn.ir.networks.dynamic import split_index
+from mncbn.ir.traversal import descendants
 from mncbn.options import Choices, checked_event
 from mncbn.programs.compile import compile
 from mncbn.programs.decisions import DecisionProgram
 from mncbn.programs.static import Program
-from mncbn.queries.decisions.relevance import descendants, graph_of
+from mncbn.queries.decisions.relevance import graph_of
 
 #: The most rows in a ranking or a policy.
 _ROWS = 40

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -19,6 +18,7 @@ from mncbn.ir.errors import ParseError
 from mncbn.ir.models.table import Table
 from mncbn.ir.networks.dynamic import indexed, lag_of, split_index
 from mncbn.ir.text import plain_number
+from mncbn.ir.traversal import descendants
 
 _UNROLL = "Correct it, or expand the network in Netica."
 _NO_START = (
@@ -57,7 +57,7 @@ def lagged_parents(
         if step != 1 and any(delays[node.name]):
             unit = f"One step is a time of {plain_number(step)} in the delays of {{names}}."
             builder.assume(unit, node.name)
-    builder.dynamic, builder.static = True, _static(parents, list(spans))
+    builder.dynamic, builder.static = True, _static(parents, spans)
     for node in nodes:
         if persist.get(node.name) == math.inf and node.name not in builder.static:
             raise node.error(
@@ -122,17 +122,9 @@ def _steps(node: Section, delay: float, step: float) -> int:
     return round(lag)
 
 
-def _static(parents: Mapping[str, Sequence[str]], waiting: list[str]) -> list[str]:
-    """Return the nodes that are neither `waiting`, nor at a delayed link, nor below such nodes."""
-    children = defaultdict(list)
-    for child, own in parents.items():
-        for name, lag in map(split_index, own):
-            children[name].append(child)
-            if lag:
-                waiting.append(name)
-    changing = set()
-    while waiting:
-        if (name := waiting.pop()) not in changing:
-            changing.add(name)
-            waiting += children[name]
+def _static(parents: Mapping[str, Sequence[str]], brief: Iterable[str]) -> list[str]:
+    """Return the nodes that are neither `brief`, nor at a delayed link, nor below such nodes."""
+    graph = {child: [split_index(parent)[0] for parent in own] for child, own in parents.items()}
+    changing = {*brief, *(split_index(p)[0] for own in parents.values() for p in own if lag_of(p))}
+    changing |= descendants(graph, *changing)
     return [name for name in parents if name not in changing]

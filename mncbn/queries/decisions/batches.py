@@ -11,8 +11,9 @@ import numpy as np
 from mncbn.evidence.cases import Cases
 from mncbn.ir.errors import EvidenceError, warn
 from mncbn.ir.networks.decisions import InfluenceDiagram
+from mncbn.ir.traversal import descendants
 from mncbn.ir.values import Bools, Floats, Ints
-from mncbn.queries.decisions.relevance import descendants, graph_of
+from mncbn.queries.decisions.relevance import graph_of
 from mncbn.queries.decisions.solver import Solver
 from mncbn.queries.decisions.values import Evaluator, Expectations, Policy, distinct_rows
 from mncbn.queries.variants import in_each_state

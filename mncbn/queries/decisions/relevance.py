@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from mncbn.ir.networks.decisions import InfluenceDiagram
+from mncbn.ir.traversal import descendants, reached
 
 Graph = Mapping[str, tuple[str, ...]]
 
@@ -25,15 +25,6 @@ def graph_of(diagram: InfluenceDiagram, sees: Graph) -> dict[str, tuple[str, ...
     """Return every node's parents. A decision that is not in `sees` has none."""
     graph = {name: diagram.parents(name) for name in (*diagram.models, *diagram.utilities)}
     return graph | {name: sees.get(name, ()) for name in diagram.decisions}
-
-
-def descendants(graph: Graph, *names: str) -> set[str]:
-    """Return what lies below any of some nodes."""
-    children = defaultdict[str, list[str]](list)
-    for child, parents in graph.items():
-        for parent in parents:
-            children[parent].append(child)
-    return _reached(children, (child for name in names for child in children[name]))
 
 
 def requisites(
@@ -70,7 +61,7 @@ def _requisite(
     below = descendants({node: graph[node] for node in graph.keys() - known}, name)
     own, cut = tuple(filter(below.__contains__, utilities)), {name, *known, *hard}
     holders: dict[str, list[str]] = {}  # The families that hold each unknown variable.
-    for child in _reached(graph, [*own, *cut, *soft]):
+    for child in reached(graph, [*own, *cut, *soft]):
         for member in {child, *graph[child]} - cut:
             holders.setdefault(member, []).append(child)
     families, waiting = set(own), list(own)
@@ -81,13 +72,3 @@ def _requisite(
             families |= linked
     met = families.union(*(graph[child] for child in families)).difference(hard)
     return Requisite(tuple(filter(met.__contains__, graph[name])), own, frozenset(families))
-
-
-def _reached(neighbours: Mapping[str, Iterable[str]], starts: Iterable[str]) -> set[str]:
-    reached = set(starts)
-    waiting = list(reached)
-    while waiting:
-        found = set(neighbours[waiting.pop()]) - reached
-        reached |= found
-        waiting += found
-    return reached

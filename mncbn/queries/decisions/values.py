@@ -22,11 +22,12 @@ from mncbn.ir.networks.decisions import InfluenceDiagram
 from mncbn.ir.networks.resolution import parents_first
 from mncbn.ir.plan.executable import FLOAT64
 from mncbn.ir.request import Question
+from mncbn.ir.traversal import descendants
 from mncbn.ir.values import Bools, Floats, Ints, Variables
 from mncbn.options import Options
 from mncbn.planning.plans import Plans
 from mncbn.queries.beliefs import beliefs
-from mncbn.queries.decisions.relevance import Graph, descendants, graph_of
+from mncbn.queries.decisions.relevance import Graph, graph_of
 from mncbn.queries.sensitivity import gradient_of
 from mncbn.queries.variants import in_each_state
 from mncbn.runtime.cache import Cache
