@@ -16,7 +16,7 @@ from mncbn.compiler.formats.common.files import Source
 from mncbn.compiler.formats.common.skipped import unread
 from mncbn.compiler.formats.common.stages import Stage, define_stages
 from mncbn.compiler.formats.common.tables import Scope
-from mncbn.compiler.formats.genie.xdsl_states import as_declared, properties_of, states_of
+from mncbn.compiler.formats.genie.xdsl_states import declared_order, properties_of, states_of
 from mncbn.compiler.formats.genie.xdsl_time import CHANCE, Plate
 from mncbn.compiler.formats.genie.xdsl_utilities import UtilityNodes
 from mncbn.compiler.formats.syntax.xml_escapes import MARK, Unescaper
@@ -88,7 +88,6 @@ class _XdslReader:
 
     def network(self, root: Element) -> Compilable:
         builder, nodes = self._builder, root.one("nodes").children
-        readers = {"cpt": self._cpt, "deterministic": self._function, "noisymax": self._noisy_max}
         refuse_nodes(
             [
                 (self._name(node), node.tag, node.line)
@@ -110,18 +109,19 @@ class _XdslReader:
         self._looks = {look.attributes.get("id"): look for look in genie.descendants("node")}
         variables = [node for node in nodes if node.tag not in _VALUED]
         valued = [node for node in nodes if node.tag in _VALUED]
-        for node in (*as_declared(variables, root.optional("properties")), *valued):
+        order = declared_order(variables, root.optional("properties"))
+        for node in (*(variables[at] for at in order), *valued):
             self._declare(node)
         by_name = {self._name(node): node for node in valued}
-        UtilityNodes(builder, by_name, plate, self._unescape, self._utilities).add()
+        UtilityNodes(builder, by_name, plate, self._unescape, self._table).add()
         for node in variables:
             name, versions = self._name(node), plate.versions(node)
             if node.tag == "decision":
                 builder.decide(name, versions[-1].parents, node.line)
                 continue
             stages = [
-                Stage(order, parents, part.line, partial(readers[part.tag], part))
-                for order, parents, part in versions
+                Stage(step, parents, part.line, partial(self._model, part))
+                for step, parents, part in versions
             ]
             define_stages(builder, name, stages)
         builder.static = list(filter(builder.has, plate.nodes("", "anchor")))
@@ -130,9 +130,6 @@ class _XdslReader:
 
     def _name(self, element: Element) -> str:
         return self._unescape.identifier(element.attribute("id"))
-
-    def _names(self, element: Element) -> list[str]:
-        return [self._unescape.identifier(word) for word in element.text().split()]
 
     def _text(self, element: Element) -> str:
         return self._unescape.text(element.text().replace(r"\n", "\n"))
@@ -162,28 +159,30 @@ class _XdslReader:
             listed[name] = self._listed.get(plain, scope.variables[name])
         return replace(scope, variables=listed)
 
-    def _reordered(self, listed: Floats, scope: Scope) -> Floats:
-        in_file = self._in_file(scope).variables
-        for axis, name in enumerate((*scope.parents, scope.child)):
-            if in_file[name] != scope.variables[name]:
-                listed = listed.take(_places(in_file[name], scope.variables[name]), axis)
-        return listed
+    def _model(self, node: Element, scope: Scope) -> NoisyMax | Table:
+        if node.tag == "noisymax":
+            return self._noisy_max(node, scope)
+        return Table(self._table(node, scope), scope.parents)
 
-    def _utilities(self, node: Element, scope: Scope) -> Floats:
-        return self._reordered(node.one("utilities").table(self._in_file(scope)), scope)
-
-    def _cpt(self, node: Element, scope: Scope) -> Table:
-        numbers = node.one("probabilities").table(self._in_file(scope))
-        if self._by_agrum and len(scope.parents) > 1:
-            self._builder.assume(_AGRUM_ORDER, scope)
-            numbers = self._in_file(scope).first_parent_fastest(numbers)
-        return Table(self._reordered(numbers, scope), scope.parents)
-
-    def _function(self, node: Element, scope: Scope) -> Table:
+    def _table(self, node: Element, scope: Scope) -> Floats:
+        """Read a full table, and put the states on each axis in their declared order."""
         in_file = self._in_file(scope)
+        if node.tag == "deterministic":
+            table = self._function(node.one("resultingstates"), in_file, scope)
+        else:
+            table = node.one("probabilities" if node.tag == "cpt" else "utilities").table(in_file)
+        if self._by_agrum and node.tag == "cpt" and len(scope.parents) > 1:
+            self._builder.assume(_AGRUM_ORDER, scope)
+            table = in_file.first_parent_fastest(table)
+        for axis, name in enumerate((*scope.parents, scope.child)):
+            if in_file.variables[name] != scope.variables[name]:
+                table = table.take(_places(in_file.variables[name], scope.variables[name]), axis)
+        return table
+
+    def _function(self, element: Element, in_file: Scope, scope: Scope) -> Floats:
         self._builder.reserve(in_file)
-        element = node.one("resultingstates")
-        results, rows = self._names(element), math.prod(in_file.shape[:-1])
+        results = list(map(self._unescape.identifier, element.text().split()))
+        rows = math.prod(in_file.shape[:-1])
         if len(results) != rows:
             raise scope.error(
                 f"<resultingstates> names {len(results):,} state(s), but needs {rows:,}: one for "
@@ -194,7 +193,7 @@ class _XdslReader:
             scope.check_state(scope.child, state, element.line)
         table = np.zeros((rows, in_file.shape[-1]))
         table[np.arange(rows), _places(in_file.variables[scope.child], results)] = 1.0
-        return Table(self._reordered(table.reshape(in_file.shape), scope), scope.parents)
+        return table.reshape(in_file.shape)
 
     def _noisy_max(self, node: Element, scope: Scope) -> NoisyMax:
         if len(set(scope.parents)) < len(scope.parents):

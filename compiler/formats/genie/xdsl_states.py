@@ -5,12 +5,10 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from mncbn.compiler.formats.common import numeric
 from mncbn.compiler.formats.syntax.xml_escapes import Unescaper
 from mncbn.compiler.formats.syntax.xml_tree import Element
-from mncbn.ir.scales import Intervals, Values
 from mncbn.ir.text import plain_number
 
 #: XDSL dictates the order of nodes, and of a noisy-MAX's states. This property of the network or
@@ -18,25 +16,6 @@ from mncbn.ir.text import plain_number
 DECLARED_ORDER = "mncbn_order"
 #: XDSL needs two states. This property of a node names the one that was added to its only state.
 PADDING = "mncbn_padding"
-
-
-class NumericStates(NamedTuple):
-    """An element that gives states their numbers, and whether it says all about their scale."""
-
-    tag: str
-    text: str
-    whole: bool
-
-
-def numeric_states(states: Sequence[str], listed: Sequence[int]) -> NumericStates | None:
-    """Return GeNIe's form of a scale whose states are written in the order `listed`, if any."""
-    if isinstance(states, Values) and len(states) > 1:
-        values = (plain_number(states.numbers[at]) for at in listed)
-        return NumericStates("pointvalues", " ".join(values), whole=True)
-    if isinstance(states, Intervals) and numeric.rises(states.edges) and numeric.rises(listed):
-        edges = " ".join(map(plain_number, states.edges))
-        return NumericStates("intervals", edges, whole=states.closed == "left")
-    return None
 
 
 def states_of(node: Element, unescape: Unescaper) -> tuple[Sequence[str], tuple[str, ...]]:
@@ -58,8 +37,7 @@ def states_of(node: Element, unescape: Unescaper) -> tuple[Sequence[str], tuple[
         step = -1 if edges[0] > edges[-1] else 1
         closed = "right" if scale.startswith("right") else "left"
         return numeric.as_intervals(listed[::step], edges[::step], closed), listed
-    places = {id(element): at for at, element in enumerate(elements)}
-    order = [places[id(element)] for element in as_declared(elements, node)]
+    order = declared_order(elements, node)
     padding = properties.get(PADDING)
     if padding and [identifiers[at] for at in order[1:]] == [padding.text()]:
         del order[1]
@@ -74,14 +52,13 @@ def properties_of(element: Element) -> dict[str | None, Element]:
     return {child.attributes.get("id"): child for child in element.all("property")}
 
 
-def as_declared(elements: list[Element], owner: Element) -> list[Element]:
-    """Sort by the owner's `DECLARED_ORDER`, unless an editor has since changed what it lists."""
-    if (order := properties_of(owner).get(DECLARED_ORDER)) is None:
-        return elements
-    rank = {word: number for number, word in enumerate(order.text().split())}
+def declared_order(elements: Sequence[Element], owner: Element) -> list[int]:
+    """Return positions in the owner's `DECLARED_ORDER`, unless an editor has changed the set."""
+    order = properties_of(owner).get(DECLARED_ORDER)
+    rank = {word: number for number, word in enumerate(order.text().split() if order else ())}
     if set(rank) != {element.attributes.get("id") for element in elements}:
-        return elements
-    return sorted(elements, key=lambda element: rank[element.attribute("id")])
+        return list(range(len(elements)))
+    return sorted(range(len(elements)), key=lambda at: rank[elements[at].attribute("id")])
 
 
 def _numbers(node: Element, tag: str, count: int) -> list[float]:

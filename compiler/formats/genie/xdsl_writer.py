@@ -16,9 +16,9 @@ from mncbn.compiler.formats.common.expansion import (
     notes,
     written_rows,
 )
-from mncbn.compiler.formats.common.numeric import SCALE, scale_property
+from mncbn.compiler.formats.common.numeric import SCALE, rises, scale_property
 from mncbn.compiler.formats.genie.xdsl import PLAIN_LOOK, UNNAMED, UNPLACED
-from mncbn.compiler.formats.genie.xdsl_states import DECLARED_ORDER, PADDING, numeric_states
+from mncbn.compiler.formats.genie.xdsl_states import DECLARED_ORDER, PADDING
 from mncbn.compiler.formats.genie.xdsl_time import Arcs, arcs_by_order
 from mncbn.compiler.formats.syntax.xml_escapes import MARK, MARK_VALUE, Escaper
 from mncbn.ir.errors import ModelError, TooLargeError, listing
@@ -26,7 +26,8 @@ from mncbn.ir.networks.base import BaseNetwork
 from mncbn.ir.networks.definitions import Utility
 from mncbn.ir.networks.dynamic import DynamicNetwork
 from mncbn.ir.networks.resolution import parents_first
-from mncbn.ir.text import quantity
+from mncbn.ir.scales import Intervals, Values
+from mncbn.ir.text import plain_number, quantity
 from mncbn.ir.values import Floats
 
 _HALF_WIDTH, _HALF_HEIGHT = 36, 24
@@ -97,10 +98,8 @@ class _XdslWriter:
             self._add_variable(nodes, dynamic, name)
         for name in net.utilities:
             for arcs, part in self._add_definitions(nodes, dynamic, "utility", name):
-                utility = cast(Utility, net._definitions[arcs.key])
-                values = self._spread(name, utility.values[..., None], arcs)[..., 0]
-                values = self._as_listed(name, values, arcs.parents)
-                _add_numbers(part, "utilities", written_rows(np.atleast_1d(values)))
+                values = cast(Utility, net._definitions[arcs.key]).values[..., None]
+                _add_numbers(part, "utilities", self._as_listed(name, values, arcs))
         if not self._plate:
             root.remove(dynamic)
 
@@ -173,47 +172,46 @@ class _XdslWriter:
         chance = name in self._net.models
         tag = "noisymax" if name in self._maxes else "cpt" if chance else "decision"
         parts = self._add_definitions(nodes, dynamic, tag, name, identifiers)
-        node, numeric = parts[0][1], numeric_states(states, listed) if chance else None
-        if numeric:
-            element = Element(numeric.tag)
-            element.text = numeric.text
-            node.insert(len(identifiers), element)
+        node, scale = parts[0][1], scale_property(states)
+        numbers = Element("pointvalues" if isinstance(states, Values) else "intervals")
+        if chance and isinstance(states, Values) and len(states) > 1:
+            numbers.text, scale = " ".join(plain_number(states.numbers[at]) for at in listed), ""
+        elif chance and isinstance(states, Intervals) and rises(states.edges) and rises(listed):
+            numbers.text = " ".join(map(plain_number, states.edges))
+            scale = "" if states.closed == "left" else scale
+        if numbers.text:
+            node.insert(len(identifiers), numbers)
         for at, (arcs, part) in enumerate(parts):
             if name in self._maxes:
                 self._add_noisy_max(part, self._maxes[name][at], arcs.parents)
             elif chance:
-                self._add_cpt(part, name, arcs)
+                table = self._as_listed(name, self._net._family(arcs.key).table(), arcs)
+                if len(states) == 1:
+                    table = np.concatenate([table, np.zeros_like(table)], axis=-1)
+                _add_numbers(part, "probabilities", table)
         if listed != sorted(listed):
             self._add_order(node, states)
-        if not (numeric and numeric.whole) and (scale := scale_property(states)):
+        if scale:  # What GeNIe's own element does not say.
             SubElement(node, "property", id=SCALE).text = scale
         if len(states) == 1:
             SubElement(node, "property", id=PADDING).text = identifiers[1]
 
-    def _as_listed(self, name: str, table: Floats, parents: Sequence[str]) -> Floats:
-        if (size := table.size << table.shape.count(1)) > max(MAX_WRITTEN_ENTRIES, table.size):
+    def _as_listed(self, name: str, table: Floats, arcs: Arcs) -> Floats:
+        """Give the table of the definition `arcs.key` the parents and the states of the file."""
+        own = self._net.parents(arcs.key)
+        axes = [*(parent for parent in arcs.parents if parent not in own), *own]
+        table = np.broadcast_to(table, self._shape([*axes, name]))
+        table = table.transpose([*map(axes.index, arcs.parents), len(axes)])
+        padded = table.shape.count(1) - (name in self._net.utilities)
+        if (size := table.size << padded) > max(MAX_WRITTEN_ENTRIES, table.size):
             raise TooLargeError(
                 f"XDSL needs two states for each variable, so the table of {name!r} would have "
                 f"{quantity(size)} entries. Remove its parents of one state, or save as .mncbn."
             )
-        for axis, parent in enumerate(parents):
+        for axis, parent in enumerate(arcs.parents):
             if (listed := self._listed(parent)) != list(range(table.shape[axis])):
                 table = table.take(listed, axis)
         return table
-
-    def _spread(self, name: str, table: Floats, arcs: Arcs) -> Floats:
-        """Put the table of the definition `arcs.key` on the axes that the file gives it."""
-        own = self._net.parents(arcs.key)
-        axes = [*(parent for parent in arcs.parents if parent not in own), *own]
-        table = np.broadcast_to(table, self._shape([*axes, name]))
-        return table.transpose([*map(axes.index, arcs.parents), len(axes)])
-
-    def _add_cpt(self, node: Element, name: str, arcs: Arcs) -> None:
-        table = self._spread(name, self._net._family(arcs.key).table(), arcs)
-        table = self._as_listed(name, table, arcs.parents)
-        if table.shape[-1] == 1:
-            table = np.concatenate([table, np.zeros_like(table)], axis=-1)
-        _add_numbers(node, "probabilities", written_rows(table))
 
     def _add_noisy_max(self, node: Element, model: Max, parents: Sequence[str]) -> None:
         strengths: list[str] = []
@@ -225,9 +223,8 @@ class _XdslWriter:
             strengths.extend(map(str, places))
             rows.append(block[listed][places])
         if parents:
-            _add_numbers(node, "strengths", strengths)
-        parameters = np.vstack([*rows, model.leak])[:, model.ranking]
-        _add_numbers(node, "parameters", written_rows(parameters))
+            SubElement(node, "strengths").text = " ".join(strengths)
+        _add_numbers(node, "parameters", np.vstack([*rows, model.leak])[:, model.ranking])
 
     def _add_plate(self, genie: Element) -> None:
         places = self._net.metadata.get("positions", {})
@@ -248,8 +245,8 @@ class _XdslWriter:
             self._add_text(look, "comment", comment)
 
 
-def _add_numbers(node: Element, tag: str, words: Iterable[str]) -> None:
-    SubElement(node, tag).text = " ".join(words)
+def _add_numbers(node: Element, tag: str, table: Floats) -> None:
+    SubElement(node, tag).text = " ".join(written_rows(table))
 
 
 def _parents_first(parents: Mapping[str, Sequence[str]]) -> list[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -17,110 +17,85 @@ from mncbn.ir.errors import listing, suggestion
 from mncbn.ir.models.table import Table
 from mncbn.ir.networks.dynamic import indexed
 
-Reader = Callable[[Section, Scope], Table]
 
+class Clones:
+    """The temporal clones of a file whose regular nodes have been declared."""
 
-def masters_of(clones: Sequence[Section], names: Mapping[str, str]) -> dict[str, str]:
-    """Map each clone to its master, which is one of the regular nodes `names`."""
-    masters: dict[str, str] = {}
-    for clone in clones:
-        (master,) = clone.arguments
-        if clone.name in names or clone.name in masters:
-            problem = "is already declared; keep one."
-        elif master not in names:
-            problem = f"must be the clone of a regular node, not of {master!r}. "
-            problem += suggestion(master, names)
-        elif names[master] in masters.values():
-            problem = f"is a second clone of {master!r}; keep one."
-        else:
-            masters[clone.name] = names[master]
-            continue
-        raise clone.error(f"{clone.name!r} {problem}")
-    return masters
+    def __init__(self, builder: NetworkBuilder, read: Callable[[Section, Scope], Table]) -> None:
+        self._builder, self._read = builder, read
+        self._masters: dict[str, str] = {}
+        #: For each clone that has an order of its own, where it lists its master's states.
+        self._orders: dict[str, list[int]] = {}
 
-
-def state_orders(
-    builder: NetworkBuilder, clones: Sequence[Section], masters: Mapping[str, str]
-) -> dict[str, list[int]]:
-    """For each clone that has an order of its own, tell where it lists its master's states."""
-    orders = {}
-    for clone in clones:
-        wanted, labels = builder.variables[masters[clone.name]], clone.items("states")
-        listed = state_names(clone)
-        blank = has_blank_states(clone) and len(labels) in (0, len(wanted))
+    def add(self, clone: Section, names: Mapping[str, str]) -> None:
+        """Check a clone against its master, which must be one of the regular nodes `names`."""
+        name, (master,) = clone.name, clone.arguments
+        if name in names or name in self._masters:
+            raise clone.error(f"{name!r} is already declared; keep one.")
+        if master not in names:
+            problem = f"{name!r} must be the clone of a regular node, not of {master!r}."
+            raise clone.error(f"{problem} {suggestion(master, names)}")
+        if names[master] in self._masters.values():
+            raise clone.error(f"{name!r} is a second clone of {master!r}; keep one.")
+        self._masters[name] = names[master]
+        wanted, listed = self._builder.variables[names[master]], state_names(clone)
+        blank = has_blank_states(clone) and len(clone.items("states")) in (0, len(wanted))
         if blank or listed == list(wanted):
-            continue
+            return
         if sorted(listed) != sorted(wanted):
             raise clone.error(
-                f"The clone {clone.name!r} has the states {listing(listed)}, but its master has "
+                f"The clone {name!r} has the states {listing(listed)}, but its master has "
                 f"{listing(wanted)}. Make them agree."
             )
         places = {state: at for at, state in enumerate(listed)}
-        orders[clone.name] = [places[state] for state in wanted]
-    return orders
+        self._orders[name] = [places[state] for state in wanted]
 
+    def define_steps(self, potentials: Sequence[Section]) -> None:
+        """Give each variable its models, from a potential for each node. The clones are step 0."""
+        builder, masters = self._builder, self._masters
+        builder.dynamic = True
+        first = {masters[p.name]: p for p in potentials if p.name in masters}
+        own = [potential for potential in potentials if potential.name not in masters]
+        carried = [masters[name] for p in own for name in p.arguments if name in masters]
+        for potential in own:
+            name, line, start = potential.name, potential.line, first.get(potential.name)
+            parents = [indexed(masters[p], -1) if p in masters else p for p in potential.arguments]
+            make = partial(self._table, potential)
+            if masters.keys().isdisjoint(potential.arguments):
+                if start is None or self._alike(start, potential):
+                    builder.define(name, parents, line, make)
+                    continue
+                # Only a variable with a lag has an initial model. A carried one costs nothing.
+                lagged = min(carried, key=lambda other: len(builder.variables[other]), default=name)
+                parents.append(indexed(lagged, -1))
+                make = partial(_ignoring_last, builder, make)
+            start = start or Section("potential", name, line, ())
+            initial = Stage(0, self._first_parents(start), start.line, partial(self._table, start))
+            define_stages(builder, name, [initial, Stage(1, parents, line, make)])
 
-def define_steps(
-    builder: NetworkBuilder,
-    potentials: Collection[Section],
-    masters: Mapping[str, str],
-    orders: Mapping[str, Sequence[int]],
-    read: Reader,
-) -> None:
-    """Give each variable its models, from one potential for each node. The clones are step 0."""
-    builder.dynamic = True
-    table = partial(_reordered, read, orders)
-    first = {masters[p.name]: p for p in potentials if p.name in masters}
-    own = [potential for potential in potentials if potential.name not in masters]
-    carried = [masters[name] for p in own for name in p.arguments if name in masters]
-    for potential in own:
-        name, line, start = potential.name, potential.line, first.get(potential.name)
-        parents = [indexed(masters[p], -1) if p in masters else p for p in potential.arguments]
-        make = partial(table, potential)
-        if masters.keys().isdisjoint(potential.arguments):
-            if start is None or _alike(start, potential, masters, orders):
-                builder.define(name, parents, line, make)
-                continue
-            # Only a variable with a lag has an initial model. One that is carried anyway is free.
-            lagged = min(carried, key=lambda other: len(builder.variables[other]), default=name)
-            parents, make = [*parents, indexed(lagged, -1)], partial(_ignoring_last, builder, make)
-        start = start or Section("potential", name, line, ())
-        stages = [Stage(0, _first_parents(start, masters), start.line, partial(table, start))]
-        define_stages(builder, name, [*stages, Stage(1, parents, line, make)])
+    def _table(self, potential: Section, scope: Scope) -> Table:
+        """Read a table, and put the states of its clones in their masters' order."""
+        table = self._read(potential, scope)
+        for axis, name in enumerate((*potential.arguments, potential.name)):
+            if name in self._orders:
+                table = Table(table.probabilities.take(self._orders[name], axis), table.parents)
+        return table
 
+    def _first_parents(self, potential: Section) -> list[str]:
+        if others := [parent for parent in potential.arguments if parent not in self._masters]:
+            raise potential.error(
+                f"The parents of the temporal clone {potential.name!r} must be clones too, unlike "
+                f"{listing(others)}."
+            )
+        return [self._masters[parent] for parent in potential.arguments]
 
-def _reordered(
-    read: Reader, orders: Mapping[str, Sequence[int]], potential: Section, scope: Scope
-) -> Table:
-    """Read a table, and put the states of its clones in their masters' order."""
-    table = read(potential, scope)
-    for axis, name in enumerate((*potential.arguments, potential.name)):
-        if name in orders:
-            table = Table(table.probabilities.take(orders[name], axis), table.parents)
-    return table
-
-
-def _first_parents(potential: Section, masters: Mapping[str, str]) -> list[str]:
-    if others := [parent for parent in potential.arguments if parent not in masters]:
-        raise potential.error(
-            f"The parents of the temporal clone {potential.name!r} must be clones too, unlike "
-            f"{listing(others)}."
+    def _alike(self, clone: Section, master: Section) -> bool:
+        """Tell whether a clone's potential repeats its master's, number for number."""
+        one, other = (
+            data.numbers().tolist() if (data := p.get("data")) else None for p in (clone, master)
         )
-    return [masters[parent] for parent in potential.arguments]
-
-
-def _alike(
-    clone: Section, master: Section, masters: Mapping[str, str], reordered: Collection[str]
-) -> bool:
-    """Tell whether a clone's potential repeats its master's, number for number."""
-    one, other = (
-        data.numbers().tolist() if (data := p.get("data")) else None for p in (clone, master)
-    )
-    return (
-        _first_parents(clone, masters) == list(master.arguments)
-        and one == other
-        and not any(name in reordered for name in (clone.name, *clone.arguments))
-    )
+        in_order = self._orders.keys().isdisjoint([clone.name, *clone.arguments])
+        return self._first_parents(clone) == list(master.arguments) and one == other and in_order
 
 
 def _ignoring_last(builder: NetworkBuilder, make: Callable[[Scope], Table], scope: Scope) -> Table:

@@ -18,7 +18,7 @@ from mncbn.compiler.formats.common.skipped import unread
 from mncbn.compiler.formats.common.stray_bytes import refuse_stray_names
 from mncbn.compiler.formats.common.tables import Scope
 from mncbn.compiler.formats.hugin.classes import Class, main_class
-from mncbn.compiler.formats.hugin.clones import define_steps, masters_of, state_orders
+from mncbn.compiler.formats.hugin.clones import Clones
 from mncbn.compiler.formats.hugin.flattening import flattened, outline
 from mncbn.compiler.formats.hugin.states import states_of
 from mncbn.compiler.formats.hugin.syntax import parse
@@ -89,16 +89,17 @@ def _filled(source: Source, sections: Sequence[Section]) -> NetworkBuilder:
         if states and not isinstance(states, Scale):
             source.skipped.update(node.keys() & {"state_values"})
     potentials, kinds = _potentials(sections, names), {names[n.name]: n.kind for n in nodes}
-    clones = [section for section in sections if section.kind == "temporal"]
-    if masters := masters_of(clones, names):
-        orders = state_orders(builder, clones, masters)
-        define_steps(builder, potentials, masters, orders, partial(_table, builder))
+    if temporal := [section for section in sections if section.kind == "temporal"]:
+        clones = Clones(builder, partial(_table, builder))
+        for clone in temporal:
+            clones.add(clone, names)
+        clones.define_steps(potentials)
     else:
         builder.forgetting = True
         for potential in potentials:
             name, parents, line = potential.name, potential.arguments, potential.line
             if kinds.get(name) == "utility":
-                builder.reward(name, parents, line, partial(_utilities, builder, potential))
+                builder.reward(name, parents, line, partial(_numbers, builder, potential))
             elif kinds.get(name) in _DECISION:  # Its table, if any, is a policy.
                 builder.decide(name, parents, line)
             else:
@@ -156,22 +157,19 @@ def _positions(nodes: Sequence[Section]) -> list[tuple[float, float] | None]:
     ]
 
 
-def _utilities(builder: NetworkBuilder, potential: Section, scope: Scope) -> Floats:
+def _numbers(builder: NetworkBuilder, potential: Section, scope: Scope) -> Floats:
+    """Read a potential's data. Only that of a utility may be missing."""
     if (data := potential.get("data")) is None:
         return builder.worthless(scope)
-    return _numbers(builder, potential, data, scope)
-
-
-def _numbers(builder: NetworkBuilder, potential: Section, data: Attribute, scope: Scope) -> Floats:
     if potential.items("model_data"):
         builder.assume(TABLE_BESIDE_EQUATION, scope)
     return scope.shaped(data.numbers(), data.line)
 
 
 def _table(builder: NetworkBuilder, potential: Section, scope: Scope) -> Table:
-    if (data := potential.get("data")) is None:
+    if potential.get("data") is None:
         return builder.uniform(scope)
-    rows = _numbers(builder, potential, data, scope).reshape(-1, scope.shape[-1])
+    rows = _numbers(builder, potential, scope).reshape(-1, scope.shape[-1])
     with np.errstate(over="ignore", invalid="ignore"):
         sums = rows.sum(axis=1)
     # Rows that are not even weights stay as they are, for `Network` to refuse.

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from lark import Token, v_args
 
@@ -15,7 +14,7 @@ from mncbn.compiler.formats.common.files import Source
 from mncbn.compiler.formats.common.probability import Probability, check_state_count, local_model
 from mncbn.compiler.formats.common.skipped import unread
 from mncbn.compiler.formats.common.tables import Block, Row, Scope, labelled
-from mncbn.compiler.formats.syntax.grammar import Grammar, block_of, check_nesting, line_of
+from mncbn.compiler.formats.syntax.grammar import Grammar, check_nesting, line_of
 from mncbn.compiler.formats.syntax.sections import PHRASES, Attribute, Section, Sections
 from mncbn.ir.errors import ParseError
 from mncbn.ir.models.base import LocalModel
@@ -33,13 +32,13 @@ def read(source: Source) -> Network:
     """Read a DSC file."""
     text = source.uncommented("//", string=_STRING)
     check_nesting(text, string=_STRING)
-    title, *parts = _GRAMMAR.parse(text)
-    nodes = [part for part in parts if isinstance(part, Section)]
+    net: Section = _GRAMMAR.parse(text)
+    nodes = net.sections("node")
     refuse_nodes(
         [(n.name, "continuous", n.line) for n in nodes if n.text("type").startswith("contin")]
     )
     builder = NetworkBuilder(source.path, zero_rows=True)
-    builder.metadata["name"] = "" if title == "unknown" else title
+    builder.metadata["name"] = "" if net.name == "unknown" else net.name
     for node in nodes:
         builder.declare(
             node.name,
@@ -49,49 +48,32 @@ def read(source: Source) -> Network:
             comment=_string(node, "comment") or _string(node, "description"),
             position=node.point("position"),
         )
-    by_name = {node.name: node for node in nodes}
-    for block in (part for part in parts if isinstance(part, _Probability)):
-        head = block.section
-        make = partial(_model, builder, block, by_name.get(head.name, head))
-        builder.define(head.name, head.arguments, head.line, make)
-    source.skipped.update(part for part in parts if isinstance(part, str))
-    for node in nodes:
         source.skipped.update(unread(node.keys(), _READ), ["diagnosis"] * bool(node.get("label")))
+    source.skipped.update(section.name for section in net.sections("other"))
+    by_name = {node.name: node for node in nodes}
+    for block in net.sections("probability"):
+        make = partial(_model, builder, block, by_name.get(block.name, block))
+        builder.define(block.name, block.arguments, block.line, make)
     builder.fill_missing_models()
     return builder.build()
 
 
-class _Probability(NamedTuple):
-    section: Section
-    #: Labelled with the positions of states, as written.
-    rows: list[Row]
-
-
 @v_args(inline=True)
 class _DscRules(Sections):
-    def network(self, header: Token) -> str:
-        return header.partition("network")[2].strip().strip('"')
+    def start(self, header: Token, *body: Section) -> Section:
+        return Section("network", header.partition("network")[2].strip().strip('"'), 1, body)
 
     def node(self, name: Token, body: Sequence[Attribute]) -> Section:
         return Section("node", str(name), line_of(name), body)
 
-    def other(self, name: Token) -> str:
-        return str(name)
+    def other(self, name: Token) -> Section:
+        return Section("other", str(name), line_of(name), ())
 
-    def probability(
-        self, child: Token, parents: list[str], *entries: Attribute | Token
-    ) -> _Probability:
-        attributes, rows = [], []
-        for entry in entries:
-            if isinstance(entry, Attribute):
-                attributes.append(entry)
-            elif entry.type == "NUMBERS":
-                rows.append(Row((), block_of(entry)))
-            else:
-                for label, block in labelled(block_of(entry), _ROW):
-                    rows.append(Row(tuple(label.replace(",", " ").split()), block))
-        section = Section("probability", str(child), line_of(child), attributes, parents)
-        return _Probability(section, rows)
+    def probability(self, child: Token, parents: list[str], *body: Attribute) -> Section:
+        return Section("probability", str(child), line_of(child), body, parents)
+
+    def rows(self, run: Token) -> Attribute:
+        return Attribute("", run, line_of(run))
 
 
 _GRAMMAR = Grammar(
@@ -125,17 +107,22 @@ def _states(node: Section) -> list[str]:
     return states
 
 
-def _model(builder: NetworkBuilder, block: _Probability, node: Section, scope: Scope) -> LocalModel:
-    function = (block.section.text("function") or node.text("function")).lower()
+def _model(builder: NetworkBuilder, block: Section, node: Section, scope: Scope) -> LocalModel:
+    function = (block.text("function") or node.text("function")).lower()
     if function not in ("", "max"):
         raise scope.error(f"Only 'function: max' can be read, not {function!r:.40}. List all rows.")
-    default = block.section.get("default")
-    written = Probability(
-        scope.child,
-        scope.parents,
-        scope.line,
-        is_max=function == "max",
-        rows=list(scope.named(block.rows)),
-        default=Block(default.text, default.line) if default else None,
-    )
+    written = Probability(scope.child, scope.parents, scope.line, is_max=function == "max")
+    if default := block.get("default"):
+        written.default = Block(default.text, default.line)
+    written.rows.extend(scope.named(_rows(block)))
     return local_model(builder, written, scope)
+
+
+def _rows(block: Section) -> Iterator[Row]:
+    """Read the attributes that have no key: a prior, or rows labelled with positions of states."""
+    runs = (part for part in block.body if isinstance(part, Attribute) and not part.key)
+    for run in (Block(text, line) for _, text, line in runs):
+        if not run.text.startswith("("):
+            yield Row((), run)
+        for label, numbers in labelled(run, _ROW):
+            yield Row(tuple(label.replace(",", " ").split()), numbers)

@@ -14,11 +14,17 @@ from mncbn.compiler.formats.common.builder import (
 )
 from mncbn.compiler.formats.common.diagrams import warn_of_open_order
 from mncbn.compiler.formats.common.files import Source
-from mncbn.compiler.formats.common.numeric import as_intervals, as_values, number, with_names
+from mncbn.compiler.formats.common.numeric import as_intervals, as_values, with_names
 from mncbn.compiler.formats.common.probability import check_state_count
 from mncbn.compiler.formats.common.skipped import unread
 from mncbn.compiler.formats.netica.delays import define_delayed, lagged_parents
-from mncbn.compiler.formats.netica.tables import is_continuous, table, table_of, utilities
+from mncbn.compiler.formats.netica.tables import (
+    is_continuous,
+    levels_of,
+    table,
+    table_of,
+    utilities,
+)
 from mncbn.compiler.formats.netica.text import state_titles, text_of, title
 from mncbn.compiler.formats.syntax.nested import parse
 from mncbn.compiler.formats.syntax.sections import Attribute, Section
@@ -135,7 +141,7 @@ def _skipped(node: Section, builder: NetworkBuilder) -> set[str]:
 
 
 def _declare(builder: NetworkBuilder, node: Section) -> None:
-    read_states = _ranges if is_continuous(node) else _values
+    read_states = _ranges if is_continuous(node) else _states
     centers = [part.point("center") for part in node.sections("visual")]
     builder.declare(
         node.name,
@@ -162,18 +168,14 @@ def _unsupported_kind(node: Section) -> str | None:
     return "random utility" if kind == "utility" and given and given.key == "probs" else None
 
 
-def _levels(node: Section) -> list[float]:
-    return [number(word) for word in node.items("levels")]
-
-
 def _descends(node: Section) -> bool:
-    return is_continuous(node) and (levels := _levels(node))[0] > levels[-1]
+    return is_continuous(node) and (levels := levels_of(node))[0] > levels[-1]
 
 
 def _ranges(builder: NetworkBuilder, node: Section) -> Sequence[str]:
     """Return a discretised node's states, lowest first. Each range includes its lower end."""
     step = -1 if _descends(node) else 1
-    edges = _levels(node)[::step]
+    edges = levels_of(node)[::step]
     spans = ["..".join(pair) for pair in itertools.pairwise(map(plain_number, edges))]
     names = node.items("states") or with_names(state_titles(builder, node), spans[::step])
     states = as_intervals(names[::step], edges)
@@ -182,12 +184,7 @@ def _ranges(builder: NetworkBuilder, node: Section) -> Sequence[str]:
     return states
 
 
-def _values(builder: NetworkBuilder, node: Section) -> Sequence[str]:
-    states = _states(builder, node)
-    return as_values(states, _levels(node)) if node.get("levels") else states
-
-
-def _states(builder: NetworkBuilder, node: Section) -> list[str]:
+def _states(builder: NetworkBuilder, node: Section) -> Sequence[str]:
     """Name each state as the file does, or else by its title, its value or its position."""
     count = int(word) if re.fullmatch(r"[0-9]{1,9}", word := node.text("numstates")) else None
     if not (states := node.items("states")):
@@ -198,4 +195,4 @@ def _states(builder: NetworkBuilder, node: Section) -> list[str]:
         states = with_names(titles, node.items("levels") or list(map(str, positions)))
     if count is not None:
         check_state_count(node.name, count, states, node.line)
-    return states
+    return as_values(states, levels_of(node)) if node.get("levels") else states

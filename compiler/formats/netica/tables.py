@@ -52,6 +52,11 @@ def is_continuous(node: Section) -> bool:
     return node.text("discrete").upper() == "FALSE"
 
 
+def levels_of(node: Section) -> list[float]:
+    """Return the values of a node's states, or the edges of its ranges."""
+    return [number(word) for word in node.items("levels")]
+
+
 def table(
     builder: NetworkBuilder, node: Section, descending: Collection[str], scope: Scope
 ) -> Table:
@@ -76,8 +81,7 @@ def utilities(
     """Read a `functable` of numbers, or of the names or `#positions` of levels."""
     if (functable := table_of(node)) is None:
         return builder.worthless(scope)
-    continuous = is_continuous(node)
-    levels, words = [number(word) for word in node.items("levels")], functable.items()
+    continuous, levels, words = is_continuous(node), levels_of(node), functable.items()
     if continuous:
         levels = [low / 2 + high / 2 for low, high in itertools.pairwise(levels)]
     named = {f"#{at}": level for at, level in enumerate(levels)}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 from mncbn.compiler.formats.common.builder import NetworkBuilder, refuse_nodes
@@ -22,8 +22,7 @@ from mncbn.ir.values import Floats
 
 _TYPES = ("BayesianNetwork", "InfluenceDiagram", "LIMID")
 _TABLES = ("Table", "ProbTable")
-_MAX, _MIN = "OR / MAX", "AND / MIN"
-_MODELS = {_MAX: _MAX, "GeneralizedMax": _MAX, _MIN: _MIN, "GeneralizedMin": _MIN}
+_MAX, _MIN = ("OR / MAX", "GeneralizedMax"), ("AND / MIN", "GeneralizedMin")
 _SKIPPED = ("AdditionalProperties", "Evidence", "InferenceOptions")
 
 
@@ -60,41 +59,45 @@ def read(source: Source) -> Compilable:
         if states and not isinstance(states, Scale) and variable.optional("Thresholds").children:
             source.skipped.add("Thresholds")
     declared = {variable.attribute("name"): variable for variable in variables}
-    undefined, valued = dict(declared), declared.keys() - builder.variables.keys()
-    decisions = {name for name, variable in undefined.items() if _role(variable) == "decision"}
     utilities: dict[str, UtilityNode] = {}
-    potentials = network.optional("Potentials").all("Potential")
-    for potential in potentials + root.optional("Policies").all("Potential") * bool(decisions):
-        child, *parents = _variables(potential)
-        if child in decisions:
-            raise potential.error(
-                f"A policy is imposed on the decision {child!r}. Remove it in OpenMarkov, or make "
-                "the decision a chance node."
-            )
+    for child, parents, potential in _potentials(root, declared):
         if child in utilities:
             raise potential.error(f"The utility {child!r} already has a potential; keep one.")
-        if child in valued:
+        role = _role(declared[child]) if child in declared else "chance"
+        if role == "utility":
             utilities[child] = UtilityNode(declared[child], parents, potential)
+        elif role == "decision":
+            builder.decide(child, parents, potential.line)
         else:
             builder.define(child, parents, potential.line, partial(_model, builder, potential))
-        del undefined[child]
-    # A potential names its own parents, so the links matter only where there is none.
-    linked = _linked_parents(network, declared) if undefined else {}
-    for child, variable in undefined.items():
-        parents = linked.get(child, [])
-        if child in valued:
-            blank = Element("Potential", {"type": "Uniform"}, variable.line)
-            utilities[child] = UtilityNode(variable, parents, blank)
-        elif child in decisions:
-            builder.decide(child, parents, variable.line)
-        else:
-            builder.define(child, parents, variable.line, builder.uniform)
     if utilities:
         add_utilities(builder, root, utilities)
     net: Compilable = builder.build()
     if not builder.forgetting:
         warn_of_open_order(net, source.path)
     return net
+
+
+def _potentials(
+    root: Element, declared: Mapping[str, Element]
+) -> Iterator[tuple[str, list[str], Element]]:
+    """Yield each child, its parents and its potential, which is uniform if the file has none."""
+    network, undefined = root.one("ProbNet"), dict(declared)
+    decisions = {name for name, variable in declared.items() if _role(variable) == "decision"}
+    policies = root.optional("Policies").all("Potential") * bool(decisions)
+    for potential in network.optional("Potentials").all("Potential") + policies:
+        child, *parents = _variables(potential)
+        if child in decisions:
+            raise potential.error(
+                f"A policy is imposed on the decision {child!r}. Remove it in OpenMarkov, or make "
+                "the decision a chance node."
+            )
+        yield child, parents, potential
+        del undefined[child]
+    # A potential names its own parents, so the links matter only where there is none.
+    linked = _linked_parents(network, declared) if undefined else {}
+    for child, variable in undefined.items():
+        yield child, linked.get(child, []), Element("Potential", {"type": "Uniform"}, variable.line)
 
 
 def _role(variable: Element) -> str:
@@ -174,13 +177,11 @@ def _model(builder: NetworkBuilder, potential: Element, scope: Scope) -> LocalMo
         return Table(scope.first_parent_fastest(values), scope.parents)
     if kind == "Uniform":
         return builder.uniform(scope)
-    if kind == "ICIModel":
-        kind = potential.one("Model").text()
-        if kind in _MODELS:
-            return _causal(_MODELS[kind], potential.one("Subpotentials"), scope)
+    if kind == "ICIModel" and (kind := potential.one("Model").text()) in (*_MAX, *_MIN):
+        return _causal(kind, potential.one("Subpotentials"), scope)
     raise scope.error(
-        f"Cannot read a potential of the type {kind!r}. Make it a table, an {_MAX!r} or an "
-        f"{_MIN!r} in OpenMarkov."
+        f"Cannot read a potential of the type {kind!r}. Make it a table, an {_MAX[0]!r} or an "
+        f"{_MIN[0]!r} in OpenMarkov."
     )
 
 
@@ -189,7 +190,7 @@ def _causal(kind: str, subpotentials: Element, scope: Scope) -> LocalModel:
     if missing := [parent for parent in scope.parents if (parent,) not in tables]:
         raise scope.error(f"There is no subpotential for {listing(missing)}; add one.")
     draws, leak = {parent: tables[parent,] for parent in scope.parents}, tables.get(())
-    if kind == _MIN:
+    if kind in _MIN:
         return noisy_min(scope, draws, leak, states)
     idle = {parent: certain(rows, 0) for parent, rows in draws.items()}
     if all(rows.any() for rows in idle.values()):

@@ -67,14 +67,10 @@ def _contents(words: Words) -> tuple[Variables, list[_Factor]]:
         (words.indices(len(sizes), f"the scope of factor {number}"), words.line())
         for number in range(words.integer("the number of factors"))
     ]
-    factors = [
-        _Factor(
-            tuple(map(str, scope)),
-            words.table([sizes[variable] for variable in scope], f"the table of factor {number}"),
-            line,
-        )
-        for number, (scope, line) in enumerate(scopes)
-    ]
+    factors = []
+    for number, (scope, line) in enumerate(scopes):
+        table = words.table([sizes[at] for at in scope], f"the table of factor {number}")
+        factors.append(_Factor(tuple(map(str, scope)), table, line))
     return numbered(sizes), factors
 
 

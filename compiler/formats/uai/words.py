@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import bisect
+import contextlib
 import itertools
 import math
 import re
 from collections.abc import Sequence
-
-import numpy as np
 
 from mncbn.compiler.formats.common.tables import NUMBER, Block
 from mncbn.ir.errors import ParseError
@@ -101,9 +100,13 @@ class Words:
                 f"There are {quantity(size)} entries in {what}; the limit is {MAX_TABLE_SIZE:,}."
             )
         words = self.take(size, what)
-        if (values := _weights(words)) is not None:
-            return values.reshape(shape)
-        position = next(i for i, word in enumerate(words) if not _is_weight(word))
+        with contextlib.suppress(ParseError):
+            values = Block(text := " ".join(words), 1).numbers()
+            # A block takes a comma as a separator; here it would be a decimal one.
+            if "," not in text and values.min() >= 0 and values.max() < math.inf:
+                return values.reshape(shape)
+        weights = [bool(re.fullmatch(NUMBER, w)) and 0 <= float(w) < math.inf for w in words]
+        position = weights.index(False)
         raise self.error(
             f"Expected a number such as 0.25, finite and not negative, in {what}, "
             f"but found {words[position][:30]!r}.",
@@ -132,17 +135,3 @@ def numbered(sizes: Sequence[int]) -> dict[str, tuple[str, ...]]:
     """Name variables and their states "0", "1", ..."""
     states = {size: tuple(map(str, range(size))) for size in set(sizes)}
     return {str(number): states[size] for number, size in enumerate(sizes)}
-
-
-def _weights(words: list[str]) -> Floats | None:
-    text = " ".join(words)
-    try:
-        values = Block(text, 1).numbers()
-    except ParseError:
-        return None
-    # A block takes a comma as a separator; here it would be a decimal one.
-    return values if "," not in text and values.min() >= 0 and values.max() < np.inf else None
-
-
-def _is_weight(word: str) -> bool:
-    return bool(re.fullmatch(NUMBER, word)) and 0 <= float(word) < math.inf
