@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mncbn.ir.errors import ModelError
+from mncbn.ir.family import Family
 from mncbn.ir.model import Model
 from mncbn.ir.parameters import ParameterLayout
 from mncbn.ir.plan.executable import FLOAT64
@@ -42,21 +43,26 @@ def sensitivity(plans: Plans, name: str, state: int, case: Evidence) -> pd.DataF
 
 def ranked(net: Model, gradient: Mapping[str, Floats]) -> pd.DataFrame:
     """Return a row for each parameter of the families, the largest derivative first."""
+    families = [net.families[name] for name in net.variables if name in net.families]
+    derivatives = (_covaried(family.rows, gradient[family.child]) for family in families)
+    frame = parameter_table(families, value=(f.rows for f in families), derivative=derivatives)
+    return frame.sort_values("derivative", key=lambda column: -column.abs(), kind="stable")
+
+
+def parameter_table(families: Sequence[Family], **columns: Iterable[Floats]) -> pd.DataFrame:
+    """Return a row for each parameter, by name. Each column has an array for each family."""
     import pandas as pd
 
-    families = [net.families[name] for name in net.variables if name in net.families]
     labels = [
         (family.parameter_name(row, outcome), family.child, row, outcome)
         for family in families
         for row in family.labels()
-        for outcome in net.variables[family.child]
+        for outcome in family.variables[family.child]
     ]
     frame = pd.DataFrame(labels, columns=["parameter", "variable", "row", "state"])
-    frame["value"] = np.concatenate([[], *(family.rows for family in families)], axis=None)
-    derivatives = (_covaried(family.rows, gradient[family.child]) for family in families)
-    frame["derivative"] = np.concatenate([[], *derivatives], axis=None)
-    order = np.argsort(-frame["derivative"].abs().to_numpy(), kind="stable")
-    return frame.iloc[order].set_index("parameter")
+    for column, arrays in columns.items():
+        frame[column] = np.concatenate([[], *arrays], axis=None)
+    return frame.set_index("parameter")
 
 
 def gradient_of(
@@ -99,15 +105,15 @@ def _covaried(rows: Floats, gradient: Floats) -> Floats:
     """Let the rest of a row give way in proportion, or equally where it is all zeros."""
     if rows.shape[1] == 1:
         return np.zeros_like(rows)
-
-    def of_others(values: Floats) -> Floats:
-        """Add up the other entries directly: subtracting one from the sum would cancel."""
-        sums = np.zeros_like(values)
-        sums[:, 1:] += np.cumsum(values[:, :-1], axis=1)
-        sums[:, :-1] += np.cumsum(values[:, :0:-1], axis=1)[:, ::-1]
-        return sums
-
     with np.errstate(invalid="ignore"):
         shares = of_others(rows)
         weighted = of_others(np.where(rows > 0, rows * gradient, 0)) / shares
         return gradient - np.where(shares > 0, weighted, of_others(gradient) / (rows.shape[1] - 1))
+
+
+def of_others(rows: Floats) -> Floats:
+    """Add up the other entries of each row. Subtracting one from the row's sum would cancel."""
+    sums = np.zeros_like(rows)
+    sums[:, 1:] += np.cumsum(rows[:, :-1], axis=1)
+    sums[:, :-1] += np.cumsum(rows[:, :0:-1], axis=1)[:, ::-1]
+    return sums

@@ -20,6 +20,7 @@ from mncbn.learning.tuning.goals import Goal
 from mncbn.learning.tuning.odds import LogOdds
 from mncbn.learning.tuning.optimizer import TOLERANCE, Candidate, LeastNorm
 from mncbn.options import checked_names
+from mncbn.queries.sensitivity import of_others, parameter_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -194,27 +195,14 @@ def _unmet(goals: Sequence[Goal], closest: Candidate, *, any_frozen: bool) -> Mo
     )
 
 
-def _report(old: BaseNetwork, new: BaseNetwork, names: Iterable[str]) -> pd.DataFrame:
-    import pandas as pd
-
-    records = []
-    for name in names:
-        family = model_of(old).families[name]
-        before, after = family.rows, model_of(new).params[name]
-        labels, states = family.labels(), family.variables[name]
-        with np.errstate(divide="ignore", invalid="ignore"):
-            factors = _odds(after) / _odds(before)
-        for row, state in np.argwhere(before != after):
-            place = labels[row], states[state]
-            numbers = (values[row, state] for values in (before, after, factors))
-            records.append((family.parameter_name(*place), name, *place, *numbers))
-    columns = ["parameter", "variable", "row", "state", "before", "after", "odds_ratio"]
-    frame = pd.DataFrame(records, columns=columns).astype(dict.fromkeys(columns[-3:], float))
+def _report(old: BaseNetwork, new: BaseNetwork, names: Collection[str]) -> pd.DataFrame:
+    before, after = ([model_of(net).params[name] for name in names] for net in (old, new))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratios = [
+            (a / of_others(a)) / (b / of_others(b)) for a, b in zip(after, before, strict=True)
+        ]
+    families = [model_of(old).families[name] for name in names]
+    frame = parameter_table(families, before=before, after=after, odds_ratio=ratios)
+    frame = frame[frame["before"] != frame["after"]]
     # Rounded, so that the two entries of a binary row tie and stay in their order.
-    size = abs(np.log(frame["odds_ratio"].to_numpy())).round(9)
-    return frame.iloc[np.argsort(-size, kind="stable")].set_index("parameter")
-
-
-def _odds(rows: Floats) -> Floats:
-    """Add up the other entries directly: near 1, subtracting an entry from 1 would cancel."""
-    return rows / (rows @ (1 - np.eye(rows.shape[1])))
+    return frame.sort_values("odds_ratio", key=lambda c: -abs(np.log(c)).round(9), kind="stable")
