@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+import math
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from mncbn.compiler.transforms.builder import PlanBuilder
 from mncbn.ir.plan.circuit import Piece
-from mncbn.ir.plan.steps import CASE, Fill, Op, Step
+from mncbn.ir.plan.steps import CASE, Op, Step
 
 _SAME_ON_TANGENTS = (Op.PIECE, Op.JOIN, Op.GATHER, Op.SCATTER)
 _TRANSPOSES = {Op.JOIN: Op.PIECE, Op.GATHER: Op.SCATTER, Op.SCATTER: Op.GATHER}
@@ -35,7 +37,7 @@ def push_forward(builder: PlanBuilder, seeds: Mapping[int, int], end: int) -> di
             tangents[number] = builder.append(step._replace(operands=tuple(parts)))
             continue
         if op is Op.GATE:
-            tangents[number] = _gated(builder, tangents[operands[0]], step)
+            tangents[number] = builder.gate(tangents[operands[0]], operands[1], 0.0)
             continue
         terms = []
         for position, operand in enumerate(operands):
@@ -73,6 +75,9 @@ def pull_back(
     adjoints: dict[int, int] = {}
     #: The adjoints of each value's pieces, by where they start.
     pieces: dict[int, dict[int, int]] = {}
+    #: For each value that many like steps read, their adjoints and their other operands.
+    pairs: dict[int, dict[int, list[tuple[int, int]]]] = {}
+    alike = _alike(builder, active)
 
     def credit(value: int, term: int) -> None:
         known = adjoints.get(value)
@@ -83,33 +88,64 @@ def pull_back(
     for number in range(max(adjoints, default=-1), -1, -1):
         if number in pieces:
             credit(number, _pieced_together(builder, pieces[number], number))
+        for group in pairs.get(number, {}).values():
+            credit(number, builder.contract(*_stacked(builder, group), builder.scope(number)))
         if number not in adjoints:
             continue
         visit(number, adjoints[number])
-        step, start = builder.steps[number], 0
-        op, operands, _, source = step
+        (op, operands, _, source), start = builder.steps[number], 0
         for position, operand in enumerate(operands):
             term, scope = adjoints[number], builder.steps[operand].scope
             if op is Op.JOIN:
                 source = Piece(start, start := start + builder.size(operand))
             if operand not in active:
                 continue
-            if op is Op.CONTRACT and len(operands) == 2:
+            if (first := alike.get((number, position))) is not None:
+                group = pairs.setdefault(operand, {}).setdefault(first, [])
+                group.append((term, operands[1 - position]))
+            elif op is Op.CONTRACT and len(operands) == 2:
                 credit(operand, builder.contract(term, operands[1 - position], scope))
             elif op is Op.PIECE and isinstance(source, Piece):
                 pieces.setdefault(operand, {})[source.start] = term
             elif op in _TRANSPOSES:
                 credit(operand, builder.append(Step(_TRANSPOSES[op], (term,), scope, source)))
             elif op is Op.GATE:
-                credit(operand, _gated(builder, term, step))
+                credit(operand, builder.gate(term, operands[1], 0.0))
             else:
                 term = builder.apply(Op.NEGATE, term) if op is Op.NEGATE else term
                 credit(operand, builder.project(term, scope))
     return adjoints
 
 
-def _gated(builder: PlanBuilder, value: int, gate: Step) -> int:
-    return builder.append(Step(Op.GATE, (value, gate.operands[1]), gate.scope, Fill(0.0)))
+def _alike(builder: PlanBuilder, active: Collection[int]) -> dict[tuple[int, int], int]:
+    """Find the products that read one large table in one way, as the steps in time do.
+
+    Its adjoint is then one matrix product, and not a sum of outer products. For each such step and
+    the table's position in it, return the first of those steps.
+    """
+    groups = defaultdict(list)
+    for number, (op, operands, scope, _) in enumerate(builder.steps):
+        for position in (0, 1) if op is Op.CONTRACT and len(operands) == 2 else ():
+            if operands[position] in active:
+                other = builder.scope(operands[1 - position])
+                groups[operands[position], other, scope].append((number, position))
+    found = {}
+    for (table, other, scope), group in groups.items():
+        if len(group) > 2:
+            sizes = (math.prod(map(builder.sizes.__getitem__, own)) for own in (other, scope))
+            if builder.size(table) >= sum(sizes):
+                found.update(dict.fromkeys(group, group[0][0]))
+    return found
+
+
+def _stacked(builder: PlanBuilder, pairs: Sequence[tuple[int, int]]) -> tuple[int, int]:
+    """Stack the first of each pair, and the second, along one new axis."""
+    label = builder.label(len(pairs))
+    first, second = (
+        builder.append(Step(Op.JOIN, values, (label, *builder.scope(values[0]))))
+        for values in zip(*pairs, strict=True)
+    )
+    return first, second
 
 
 def _pieced_together(builder: PlanBuilder, pieces: Mapping[int, int], like: int) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 
 from mncbn.ir.cancellation import checkpoint
 from mncbn.ir.plan.factors import Constant, Scope
-from mncbn.ir.plan.steps import Op, Plan, Source, Step
+from mncbn.ir.plan.steps import Fill, Op, Plan, Source, Step
 
 _ZERO, _ONE = Constant.of("zero", np.zeros(())), Constant.of("one", np.ones(()))
 #: Looking up a member of an enum takes as long as a call, which tells in what runs for each step.
@@ -83,6 +83,10 @@ class PlanBuilder:
     def join(self, values: Sequence[int]) -> int:
         """Put the entries of values end to end. None of them may have the cases."""
         return self.append(Step(Op.JOIN, tuple(values), (self.label(sum(map(self.size, values))),)))
+
+    def gate(self, value: int, key: int, fill: float) -> int:
+        """Put `fill` where `key` is zero. That also stops any infinite or NaN cotangent there."""
+        return self.append(Step(Op.GATE, (value, key), self.scope(value), Fill(fill)))
 
     def zeros(self, scope: Scope) -> int:
         """Add an array of zeros."""

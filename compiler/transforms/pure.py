@@ -19,7 +19,7 @@ from mncbn.ir.parameters import ParameterLayout
 from mncbn.ir.plan.circuit import Piece
 from mncbn.ir.plan.factors import Constant, Mask, Parameters, Scope
 from mncbn.ir.plan.packed import Kind, PackedPlan, Port
-from mncbn.ir.plan.steps import Fill, Op, Picks, Plan, Slot, Source, Step, Top
+from mncbn.ir.plan.steps import Op, Picks, Plan, Slot, Source, Step, Top
 
 Role: TypeAlias = Literal["params", "masks", "spreads", "carry"]
 #: What a function gives: the log of the plan's total, or its beliefs as posteriors or their logs.
@@ -66,14 +66,26 @@ def pack_pure(
     return writer.packed(joints if as_logs else total, result, arrays)
 
 
-def pack_cut(sizes: Sequence[int]) -> PackedPlan:
-    """Return a plan that only cuts one array into several."""
-    builder = PlanBuilder({})
-    whole = builder.input((builder.label(sum(sizes)),), Slot(0, 0))
-    guard = builder.input((), Constant.of("one", np.ones(())))
+def pack_masks(sizes: Sequence[int]) -> PackedPlan:
+    """Return a plan that makes masks of the positions of states, in variables of these `sizes`.
+
+    A position of -1 gives ones, and one out of range gives NaN.
+    """
+    builder, owners = PlanBuilder({}), Picks(np.repeat(np.arange(len(sizes)), sizes))
+    variables, states = (builder.label(len(sizes)),), (builder.label(sum(sizes)),)
+    positions = builder.input(variables, Slot(0, 0))
+    found = builder.append(Step(Op.GATHER, (positions,), states, owners))
+    own = Constant.of("minus each state", -np.concatenate(list(map(np.arange, sizes)), dtype=float))
+    ones = builder.input(states, Constant.of("ones", np.ones(sum(sizes))))
+    # This is zero for the state that was found, and for all states if none was.
+    gaps = [builder.apply(Op.ADD, found, other) for other in (builder.input(states, own), ones)]
+    ruled_out = builder.gate(ones, builder.contract(gaps[0], gaps[1], states), 0.0)
+    masks = builder.apply(Op.ADD, ones, builder.apply(Op.NEGATE, ruled_out))
+    left = builder.append(Step(Op.SCATTER, (masks,), variables, owners))
+    masks = builder.gate(masks, builder.append(Step(Op.GATHER, (left,), states, owners)), math.nan)
     return PackedPlan(
-        builder.whole([guard, whole]),
-        (Port((sum(sizes),), arrays=((sum(sizes),),)),),
+        builder.whole([builder.ones(), masks]),
+        (Port((len(sizes),), arrays=((len(sizes),),)),),
         (Port((1,), kind=Kind.LOG_TOTAL), Port((sum(sizes),), arrays=tuple((n,) for n in sizes))),
     )
 
@@ -184,7 +196,7 @@ class PureWriter(PlanBuilder):
 
     def log_total(self, total: int, maximised: bool) -> int:
         """Return the log of the total, with the masks' scales put back."""
-        result = self._with_scales(self._gate(self.apply(Op.LOG, total), total, -math.inf))
+        result = self.with_scales(self.gate(self.apply(Op.LOG, total), total, -math.inf))
         for top in self._row_tops if maximised else ():  # A maximum could lose a bad row's NaN.
             nothing = self.apply(Op.ADD, top, self.apply(Op.NEGATE, top))
             result = self.apply(Op.ADD, result, self.project(nothing, ()))
@@ -195,8 +207,8 @@ class PureWriter(PlanBuilder):
         scope = self.scope(joints)
         result = self.contract(joints, self.apply(Op.INVERT, total), scope)
         if as_logs:
-            result = self._gate(self.apply(Op.LOG, result), result, -math.inf)
-        return self._gate(result, self.project(total, scope), math.nan)
+            result = self.gate(self.apply(Op.LOG, result), result, -math.inf)
+        return self.gate(result, self.project(total, scope), math.nan)
 
     def packed(self, guard: int, result: int, arrays: tuple[tuple[int, ...], ...]) -> Packed:
         """Finish the plan. `result` holds `arrays`, and is free of underflow if `guard` is."""
@@ -207,7 +219,8 @@ class PureWriter(PlanBuilder):
         plan = self.finish([guard, result], keep_inputs=True)
         return PackedPlan(plan, (*self._ports,), results), self._arguments
 
-    def _with_scales(self, log: int) -> int:
+    def with_scales(self, log: int) -> int:
+        """Add the log of all that the masks were divided by."""
         for top, as_logs in self._mask_tops:
             scale = top if as_logs else self.apply(Op.LOG, top)
             log = self.apply(Op.ADD, log, self.project(scale, ()))
@@ -218,10 +231,6 @@ class PureWriter(PlanBuilder):
         self._ports.append(Port((self.size(value),), arrays=tuple(shapes.values()), idle=idle))
         self._arguments += shapes
         return value
-
-    def _gate(self, value: int, key: int, fill: float) -> int:
-        """This also stops the infinite or NaN cotangents that a loss gives such an entry."""
-        return self.append(Step(Op.GATE, (value, key), self.scope(value), Fill(fill)))
 
     def _piece(self, key: Argument | Parameters, scope: Scope, row: int = 0) -> int:
         array, start = self._homes[key]

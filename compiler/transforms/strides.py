@@ -29,14 +29,19 @@ PARTS = {
 }
 #: Beside this many multiply-adds, the cost of a call is slight.
 _ENOUGH_FLOPS = 2**14
+#: Each entry of the parameters or of the carry that a call takes is worth this many more.
+_FLOPS_PER_ENTRY = 32
 #: An entry in wide numbers, with its copies in a derivative, and along a second axis of `vmap`.
 _BYTES_PER_ENTRY = 128 * 1024
 
 
 def longest_stride(plan: Plan, limits: Limits, settings: Settings) -> int:
     """Count the steps in time that are worth running as one. `plan` is that of one of them."""
-    fitting = limits.memory // (_BYTES_PER_ENTRY * sum(plan.entries))
-    cheap = _ENOUGH_FLOPS // max(plan.flops, 1)
+    varying = plan.per_case(in_order=False)
+    entries = sum(size for size, own in zip(plan.entries, varying, strict=True) if own)
+    fitting = limits.memory // (_BYTES_PER_ENTRY * entries)
+    taken = sum(plan.entries[number] for number in plan.inputs)
+    cheap = (_ENOUGH_FLOPS + _FLOPS_PER_ENTRY * taken) // max(plan.flops, 1)
     return max(min(settings.stride_plan_length // len(plan.steps), cheap, fitting), 1)
 
 
@@ -47,8 +52,8 @@ def pack_stride(
 
     Each mask has a row for each turn. The results are the two parts of the last carry, and the log
     of what it was divided by. That divisor counts as a constant in derivatives, where a true
-    normalisation would cancel digits. `between` gives only the log of the two carries' product,
-    up to such a constant. Any beliefs that `plan` gives first are more results, as posteriors.
+    normalisation would cancel digits. `between` gives only the log of the two carries' product.
+    Any beliefs that `plan` gives first are more results, as posteriors.
     """
     writer = _StrideWriter(plan, model, logs, turns)
     varying, moved = plan.per_case(in_order=False), [0] * len(plan.steps)
@@ -75,7 +80,8 @@ def pack_stride(
         log = writer.log_total(total, maximised=False)
         return writer.packed(writer.join([*messages, total]), log, ((),))
     by_variable = list(zip(*posteriors, strict=True))
-    result = writer.join([*writer.parted(carry), writer.log_scale(), *chain(*by_variable)])
+    log_scale = writer.with_scales(writer.zeros(()))
+    result = writer.join([*writer.parted(carry), log_scale, *chain(*by_variable)])
     shapes = [(turns, writer.size(own[0])) for own in by_variable]
     return writer.packed(writer.join(messages), result, ((size,), (size,), (), *shapes))
 
@@ -111,9 +117,12 @@ class _StrideWriter(PureWriter):
         carry = self.contract(flat, self.apply(Op.INVERT, top), row)
         return self.append(Step(Op.PIECE, (carry,), scope, Piece(0, size)))
 
-    def log_scale(self) -> int:
-        """Return the log of all that the masks and the messages were divided by."""
-        return self._with_scales(self.project(self.apply(Op.LOG, self.join(self._scales)), ()))
+    def with_scales(self, log: int) -> int:
+        """Add the log of all that the masks and the messages were divided by."""
+        if self._scales:
+            logs = self.apply(Op.LOG, self.join(self._scales))
+            log = self.apply(Op.ADD, log, self.project(logs, ()))
+        return super().with_scales(log)
 
     def parted(self, carry: int) -> tuple[int, int]:
         """Return the two arrays of a flat carry. The powers are whole, and so stored exactly."""

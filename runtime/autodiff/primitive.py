@@ -31,7 +31,10 @@ _plan_p.multiple_results = _traced_p.multiple_results = True
 
 
 def call(function: Function, dtype: Any, arrays: Sequence[jax.Array]) -> list[jax.Array]:
-    """Return the arrays of a plan's results, given those of its operands, all of `dtype`."""
+    """Return the arrays of a plan's results, given those of its operands.
+
+    They are of `dtype`, but that an operand may hold integers.
+    """
     arrays = traced.varying_alike(list(map(_whole, arrays)), arrays)
     return list(_plan_p.bind(*arrays, function=function, dtype=dtype))
 
@@ -91,7 +94,11 @@ def _lowered(context: Any, *values: Any, function: Function, dtype: Any) -> Any:
         results = custom_call.lowered(context, values, function, dtype, cases, devices)
         if results is not None:
             return results
-    return mlir.lower_fun(partial(_traced_p.bind, function=function, dtype=dtype))(context, *values)
+
+    def bind(*arrays: jax.Array) -> Any:
+        return _traced_p.bind(*(a.astype(dtype) for a in arrays), function=function, dtype=dtype)
+
+    return mlir.lower_fun(bind)(context, *values)
 
 
 def _as_xla(on_cpu: bool, context: Any, *values: Any, function: Function, dtype: Any) -> Any:

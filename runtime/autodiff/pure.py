@@ -17,7 +17,7 @@ from mncbn.compiler.compilation import Compilation
 from mncbn.compiler.driver import Compiler
 from mncbn.compiler.lowering.potentials import Scaling
 from mncbn.compiler.transforms.backtracking import backtracked
-from mncbn.compiler.transforms.pure import Answer, Argument, pack_cut, pack_pure
+from mncbn.compiler.transforms.pure import Answer, Argument, pack_masks, pack_pure
 from mncbn.ir.errors import warn
 from mncbn.ir.model import Model
 from mncbn.ir.values import Variables
@@ -146,26 +146,25 @@ def in_range(given: Arguments, logs: Collection[Argument]) -> tuple[Arguments, f
 def masks_of(indices: jax.Array, observed: Variables, host: Host) -> dict[str, jax.Array]:
     """Return masks for traced positions of states. Those of a position out of range are NaN."""
     sizes = [len(states) for states in observed.values()]
+    dtype = np.dtype(jnp.result_type(float))
+    if not sizes:
+        return {}
+    if host == "native" and jax.default_backend() == "cpu":  # XLA then has nothing to compile.
+        encode: Any = partial(primitive.call, _encoder(tuple(sizes)), dtype)
+        for _ in indices.shape[:-1]:
+            encode = jax.vmap(encode)
+        return dict(zip(observed, encode([indices]), strict=True))
     columns = np.repeat(np.arange(len(sizes)), sizes)
     found = indices[..., columns].astype(jnp.result_type(int))
-    allowed = (found == np.concatenate([np.zeros(0, int), *map(np.arange, sizes)])) | (
-        found == UNOBSERVED
-    )
+    allowed = (found == np.concatenate(list(map(np.arange, sizes)))) | (found == UNOBSERVED)
     valid = (found >= UNOBSERVED) & (found < np.array(sizes, int)[columns])
-    masks = jnp.where(valid, allowed.astype(jnp.result_type(float)), jnp.nan)
-    if host != "native" or jax.default_backend() != "cpu" or not sizes:
-        pieces = lax.split(masks, sizes, masks.ndim - 1) if sizes else ()
-        return dict(zip(observed, pieces, strict=True))
-    # XLA would compile a kernel for each mask that it cuts out.
-    cut: Any = partial(primitive.call, _cutter(tuple(sizes)), masks.dtype)
-    for _ in masks.shape[:-1]:
-        cut = jax.vmap(cut)
-    return dict(zip(observed, cut([masks]), strict=True))
+    masks = jnp.where(valid, allowed.astype(dtype), jnp.nan)
+    return dict(zip(observed, lax.split(masks, sizes, masks.ndim - 1), strict=True))
 
 
 @functools.lru_cache
-def _cutter(sizes: tuple[int, ...]) -> Function:
-    return Function(pack_cut(sizes), Compiler(), "native")
+def _encoder(sizes: tuple[int, ...]) -> Function:
+    return Function(pack_masks(sizes), Compiler(), "native")
 
 
 def from_logits(logits: Mapping[str, Any], model: Model) -> dict[str, jax.Array]:

@@ -73,9 +73,12 @@ class Scan:
         self._logs, self._length, steady = logs, length, steps[-1]
         self._parts = [_Strides(step, n, 1) for n, step in enumerate(steps[:-1][:length])]
         start, stride = len(self._parts), steady.stride if strides else 1
-        repeats, odd = divmod(length - start, stride)
-        self._parts += [_Strides(steady, start, odd)] * bool(odd)
-        self._parts += [_Strides(steady, start + odd, stride, repeats)] * bool(repeats)
+        # The last stride takes what is left over, so that at most two strides' turns are compiled.
+        left = max(length - start, 0)
+        last = left if left < 2 * stride else left % stride or stride * (stride > 1)
+        repeats = (left - last) // stride
+        self._parts += [_Strides(steady, start, stride, repeats)] * bool(repeats)
+        self._parts += [_Strides(steady, length - last, last)] * bool(last)
 
     def log_evidence(self, given: Arguments) -> jax.Array:
         """Return the log of the probability of all the findings."""
@@ -83,10 +86,10 @@ class Scan:
         def derivative(point: Any, direction: Any) -> Any:
             (at,), moving = point, _nonzero(*direction)
             if self._logs >= moving.keys():
-                return _jvp(lambda given: self._forward(given)[0], at, moving)
+                return _jvp(self._log, at, moving)
             return self._within_strides(at, moving)
 
-        function = jax.custom_jvp(lambda given: self._forward(given)[0])
+        function = jax.custom_jvp(self._log)
         function.defjvp(derivative, symbolic_zeros=True)
         return function(_as_floats(given))
 
@@ -106,7 +109,7 @@ class Scan:
             }
 
         def posteriors(given: Arguments) -> dict[str, jax.Array]:
-            log, found = jax.value_and_grad(lambda t: self._forward(tilted(given, t))[0])(zeros)
+            log, found = jax.value_and_grad(lambda t: self._log(tilted(given, t)))(zeros)
             return {name: jnp.where(log > -jnp.inf, found[name], jnp.nan) for name in sizes}
 
         def derivative(point: Any, direction: Any) -> Any:
@@ -127,7 +130,7 @@ class Scan:
 
     def filtered(self, given: Arguments) -> list[jax.Array]:
         """Return the posteriors that the steps' plans ask for, given the findings so far."""
-        beliefs = _swept(self._parts, _no_past(), _as_floats(given), "forward").beliefs
+        beliefs = _swept(self._parts, _ones(1), _as_floats(given), "forward").beliefs
         return [
             jnp.concatenate([rows.reshape(-1, rows.shape[-1]) for rows in parts])
             for parts in zip(*beliefs, strict=True)
@@ -135,7 +138,7 @@ class Scan:
 
     def path(self, given: Arguments, key: Any = None) -> dict[str, jax.Array]:
         """Return the best states or, given a `key`, drawn ones. If there are none, they are -1."""
-        log, pasts, _ = self._forward(given := lax.stop_gradient(_as_floats(given)))
+        log, pasts = self._forward(given := lax.stop_gradient(_as_floats(given)))
         if key is not None:
             given = {**given, _KEYS: jax.random.key_data(jax.random.split(key, self._length))}
         future, found = jnp.int32(UNOBSERVED), []
@@ -161,9 +164,8 @@ class Scan:
         self, at: Arguments, tangents: Arguments, change: Callable[[Arguments], Arguments] = dict
     ) -> Any:
         """Return the log evidence of `change(at)`, and its derivative along `tangents`."""
-        log, pasts, last = self._forward(given := change(at))
-        nothing_later = (jnp.ones_like(last), jnp.zeros_like(last))
-        futures = _swept(self._parts[::-1], nothing_later, given, "backward").taken[::-1]
+        log, pasts = self._forward(given := change(at))
+        futures = _swept(self._parts[::-1], self._no_future, given, "backward").taken[::-1]
 
         def between(moved: Arguments) -> Any:
             def body(run: Any, total: Any, arguments: Arguments) -> Any:
@@ -176,13 +178,27 @@ class Scan:
 
         return log, _jvp(between, at, tangents)[1]
 
-    def _forward(self, given: Arguments) -> tuple[jax.Array, list[dict[Argument, Any]], jax.Array]:
-        """Return the log evidence, the carries into each part's strides, and the last carry."""
-        (digits, powers), pasts, log_scale, _ = _swept(self._parts, _no_past(), given, "forward")
-        last = digits * jnp.exp(powers)
-        impossible = (total := last.sum()) == 0
+    def _log(self, given: Arguments) -> jax.Array:
+        return self._forward(given)[0]
+
+    def _forward(self, given: Arguments) -> tuple[jax.Array, list[dict[Argument, Any]]]:
+        """Return the log evidence, and the carries into each part's strides."""
+        # A last stride gives the log itself, so its value and its gradient can share a sweep.
+        closes = bool(self._parts) and not self._parts[-1].repeats
+        parts = self._parts[: len(self._parts) - closes]
+        carry, pasts, log_scale, _ = _swept(parts, _ones(1), given, "forward")
+        if closes:
+            past = dict(zip(PARTS[PAST], carry, strict=True))
+            ends = past | dict(zip(PARTS[FUTURE], self._no_future, strict=True))
+            log = self._parts[-1].scan(lambda run, _, own: run(own)[0], (), given, ends, "between")
+            return log + log_scale, [*pasts, past]
+        impossible = (total := (carry[0] * jnp.exp(carry[1])).sum()) == 0
         log = jnp.log(jnp.where(impossible, 1, total)) + log_scale
-        return jnp.where(impossible & ~jnp.isnan(log), -jnp.inf, log), pasts, last
+        return jnp.where(impossible & ~jnp.isnan(log), -jnp.inf, log), pasts
+
+    @property
+    def _no_future(self) -> tuple[jax.Array, jax.Array]:
+        return _ones(self._parts[-1].step.handed if self._parts else 1)
 
 
 class _Swept(NamedTuple):
@@ -210,8 +226,9 @@ def _swept(parts: Sequence[_Strides], carry: Any, given: Arguments, way: Way) ->
     return _Swept(carry, taken, log_scale, beliefs)
 
 
-def _no_past() -> tuple[jax.Array, jax.Array]:
-    return jnp.ones(1, float), jnp.zeros(1, float)
+def _ones(size: int) -> tuple[jax.Array, jax.Array]:
+    """Return the digits and the powers of a carry that tells nothing."""
+    return jnp.ones(size, float), jnp.zeros(size, float)
 
 
 def _as_floats(given: Arguments) -> Arguments:

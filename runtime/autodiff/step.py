@@ -44,6 +44,8 @@ class PureStep:
         self._step, self._compilation = step, compilation
         self._compiler, self._host = compiler, host
         self._strides = Cache[tuple[Function, list[Argument]]]()
+        #: The entries of the carry that it hands on.
+        self.handed = math.prod(len(step.model.variables[name]) for name in step.after)
         #: The most turns to run in one call.
         self.stride = 1
         # Elsewhere the plan may become XLA operations, and every turn would have to be compiled.
@@ -62,8 +64,7 @@ class PureStep:
         """
         function, arguments = self._strides.get("choose", self._chooser)
         step, dtype = self._step, jnp.result_type(float)
-        size = math.prod(len(step.model.variables[name]) for name in step.after)
-        digits = ((np.arange(size) == future) | (future < 0)).astype(dtype)
+        digits = ((np.arange(self.handed) == future) | (future < 0)).astype(dtype)
         given = {**given, **dict(zip(PARTS[FUTURE], (digits, 0 * digits), strict=True))}
         _, (found,) = self._call(function, arguments, given, *uniforms_for(function, key))
         # A variable of one state is not among those chosen.

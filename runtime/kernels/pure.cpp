@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <numeric>
 #include <stdexcept>
+#include <utility>
 
 #include "machine.hpp"
-#include "transfers.hpp"
+#include "ports.hpp"
 
 namespace mncbn {
 namespace {
@@ -55,121 +55,49 @@ class Memory {
     Held own_;
 };
 
-// One entry of a port: where the first case has it, and the numbers from one case to the next.
-struct Row {
-    char* data;
-    Index stride;
-    bool integer;
-};
-
-struct Rows {
-    std::vector<Row> rows;
-    double idle;
-    // A sum over the cases has no rows, but so many totals.
-    double* totals = nullptr;
+// Counts the entries of one case, or of all if the port does not vary by case.
+Index entries_of(const Port& port) {
     Index count = 0;
-};
-
-// What the loads and stores of a pure function work on.
-struct PureCall : Call {
-    std::vector<Rows> from, to;
-};
-
-Rows rows_of(const Port& port, const Request& request) {
-    Rows found{{}, port.idle};
-    for (auto [data, count, integer] : port.arrays) {
-        require(count % request.cases == 0, "An array has another number of cases.");
-        const Index stride = count / request.cases, bytes = integer ? 4 : request.itemsize;
-        for (Index row = 0; row < stride; ++row) {
-            found.rows.push_back({data + row * bytes, stride, integer});
-        }
-    }
-    found.count = found.rows.size();
-    return found;
-}
-
-Index count_of(const Port& port) {
-    Index count = 0;
-    for (const Array& array : port.arrays) count += array.count;
+    for (const Array& array : port.arrays) count += port.per_case ? array.stride : array.count;
     return count;
 }
 
-// Moves numbers between the caller's type and ours.
-template <class Given, class T, bool IsWide>
-struct Transfer {
-    static constexpr auto put = put_number<T, IsWide>;
-    static double get(const char* place, const Frame& frame) {
-        return get_number<T, IsWide>(place, frame);
+PureCall call_of(const Request& request) {
+    PureCall call{};
+    for (const Port& port : request.operands) {
+        if (port.per_case) call.from.push_back(&port);
     }
+    call.to.push_back(nullptr);
+    for (const Port& port : request.results) call.to.push_back(&port);
+    return call;
+}
 
-    static void load(const Step& step, const Arrays& arrays, const Frame& frame) {
-        Arrays x = arrays;
-        const Rows& port = static_cast<const PureCall*>(frame.call)->from[step.port];
-        const Index live = frame.live, width = step.width;
-        for (Index row = 0; row < step.rows; ++row, x.out += width * sizeof(T)) {
-            const auto [data, stride, integer] = port.rows[step.row + row];
-            const Given* first = reinterpret_cast<const Given*>(data) + frame.first * stride;
-            for (Index lane = 0; lane < live; ++lane) {
-                put(x.out + lane * sizeof(T), first[lane * stride], frame);
-            }
-            for (Index lane = live; lane < width; ++lane) {
-                put(x.out + lane * sizeof(T), port.idle, frame);
-            }
-        }
-    }
-
-    static void store(const Step& step, const Arrays& arrays, const Frame& frame) {
-        Arrays x = arrays;
-        const Rows& port = static_cast<const PureCall*>(frame.call)->to[step.port];
-        const Index live = frame.live;
-        if (step.output == Output::Sum) {
-            for (Index row = 0; row < step.rows; ++row) {
-                port.totals[step.row + row] += get(x.a + row * sizeof(T), frame);
-            }
-            return;
-        }
-        for (Index row = 0; row < step.rows; ++row, x.a += step.width * sizeof(T)) {
-            const auto [data, stride, integer] = port.rows[step.row + row];
-            if (integer) {
-                auto* first = reinterpret_cast<std::int32_t*>(data) + frame.first * stride;
-                for (Index lane = 0; lane < live; ++lane) {
-                    const T state = reinterpret_cast<const T*>(x.a)[lane];
-                    first[lane * stride] = state >= 0 && state < kMostStates ? state : 0;
-                }
-            } else {
-                Given* first = reinterpret_cast<Given*>(data) + frame.first * stride;
-                for (Index lane = 0; lane < live; ++lane) {
-                    first[lane * stride] = get(x.a + lane * sizeof(T), frame);
-                }
-            }
-        }
-    }
-
-    static void install(Tape& tape) {
-        for (auto* section : {&tape.each, &tape.last}) {
-            for (Step& step : *section) {
-                if (step.op == Op::Load) step.kernel = load;
-                if (step.op == Op::Store) step.kernel = store;
-                if (is_guard(step)) step.kernel = [](const Step&, const Arrays&, const Frame&) {};
-            }
-        }
-    }
-
-    static bool is_guard(const Step& step) { return step.op == Op::Store && step.port == 0; }
-};
-
-void check_transfers(const Tape& tape, const PureCall& call, const Request& request) {
+void check_transfers(const Tape& tape, const PureCall& call) {
     require(tape.slices == 1, "A pure function cannot run in slices.");
     for (const auto* section : {&tape.each, &tape.last}) {
         for (const Step& step : *section) {
             if (step.op != Op::Load && (step.op != Op::Store || step.port == 0)) continue;
             const auto& ports = step.op == Op::Load ? call.from : call.to;
             require(step.port < static_cast<Index>(ports.size()) &&
-                        step.row + step.rows <= ports[step.port].count,
+                        step.row + step.rows <= entries_of(*ports[step.port]),
                     "An operand or a result is too small.");
-            require(step.op == Op::Load ||
-                        (step.output != Output::Sum) == request.results[step.port - 1].per_case,
-                    "A result is of the wrong kind.");
+            require(
+                step.op == Op::Load || (step.output != Output::Sum) == ports[step.port]->per_case,
+                "A result is of the wrong kind.");
+        }
+    }
+}
+
+// Adds a worker's part to each result that is a sum over the cases.
+template <class Given, class Sum>
+void add_sums(const PureCall& call) {
+    for (std::size_t result = 1; result < call.to.size(); ++result) {
+        if (call.to[result]->per_case) continue;
+        const Sum* part = reinterpret_cast<const Sum*>(call.sums[result]);
+        for (const Array& array : call.to[result]->arrays) {
+            Given* total = reinterpret_cast<Given*>(array.data);
+            std::transform(total, total + array.count, part, total, std::plus());
+            part += array.count;
         }
     }
 }
@@ -182,8 +110,7 @@ void check_transfers(const Tape& tape, const PureCall& call, const Request& requ
 // A block stands if nothing overflowed, and if either nothing underflowed or its first result is
 // above the floor. It is given up as soon as that result looks doubtful.
 template <class Given, class T, bool IsWide>
-void PureTape::attempt(const Request& request, double floor, std::vector<Index>& blocks,
-                       std::vector<double>& sums) {
+void PureTape::attempt(const Request& request, double floor, std::vector<Index>& blocks) {
     using Moves = Transfer<Given, T, IsWide>;
     constexpr bool kLastResort = IsWide && sizeof(T) == 8;
     const Tape& tape = [&]() -> const Tape& {
@@ -200,22 +127,8 @@ void PureTape::attempt(const Request& request, double floor, std::vector<Index>&
         for (Index first = 0; first < request.cases; first += tape.lanes) blocks.push_back(first);
     }
 
-    PureCall call{};
-    std::vector<double> own_sums(sums.size());
-    for (const Port& port : request.operands) {
-        if (port.per_case) call.from.push_back(rows_of(port, request));
-    }
-    call.to.emplace_back();
-    double* next_sum = own_sums.data();
-    for (const Port& port : request.results) {
-        if (port.per_case) {
-            call.to.push_back(rows_of(port, request));
-        } else {
-            call.to.push_back({{}, 0, next_sum, count_of(port)});
-            next_sum += count_of(port);
-        }
-    }
-    check_transfers(tape, call, request);
+    const PureCall call = call_of(request);
+    check_transfers(tape, call);
 
     constexpr Index kPlanes = IsWide ? 2 : 1;
     auto lines = [](Index bytes) { return (bytes + kLineBytes - 1) / kLineBytes * kLineBytes; };
@@ -224,27 +137,37 @@ void PureTape::attempt(const Request& request, double floor, std::vector<Index>&
     const Index shared = lines(tape.shared_bytes), threads = request.threads / dealer.workers;
     const Index plane =
         shared + lines(std::max(tape.once_bytes, dealer.workers * tape.arena_bytes));
-    Memory memory(kPlanes * plane);
+    auto bytes_of_sum = [&](const Port& port) {
+        return port.per_case ? 0 : lines(entries_of(port) * sizeof(typename Moves::Sum));
+    };
+    Index sums = 0;
+    for (const Port& port : request.results) sums += bytes_of_sum(port);
+    Memory memory(kPlanes * plane + dealer.workers * sums);
+    std::vector<PureCall> calls(dealer.workers, call);
+    char* next = memory.data() + kPlanes * plane;
+    for (PureCall& own : calls) {
+        own.sums.push_back(nullptr);
+        for (const Port& port : request.results) {
+            own.sums.push_back(std::exchange(next, next + bytes_of_sum(port)));
+        }
+    }
     auto frame_of = [&](Index worker) {
         char* arena = memory.data() + shared + worker * tape.arena_bytes;
-        return Frame{&call, {memory.data(), arena}, 0, 1, 0, true, plane};
+        return Frame{&calls[worker], {memory.data(), arena}, 0, 1, 0, true, plane};
     };
 
     FlushToZero flush;
     Machine machine(call);
-    Index filled = 0;
-    auto fill = [&, frame = frame_of(0)](const auto* values, Index count) {
+    auto place_of = [&, filled = Index{0}](Index count) mutable {
         require(count <= (tape.shared_bytes - filled) / tape.itemsize, "An operand is too large.");
-        for (Index at = 0; at < count; ++at, filled += sizeof(T)) {
-            Moves::put(memory.data() + filled, values[at], frame);
-        }
+        return memory.data() + std::exchange(filled, filled + count * sizeof(T));
     };
     for (const Port& port : request.operands) {
         for (const Array& array : port.arrays) {
-            if (!port.per_case) fill(reinterpret_cast<const Given*>(array.data), array.count);
+            if (!port.per_case) Moves::fill(array, place_of(array.count), frame_of(0));
         }
     }
-    fill(constants_.data(), constants_.size());
+    for (double value : constants_) put_number<T, IsWide>(place_of(1), value, frame_of(0));
     machine.run(tape.once, frame_of(0), request.threads);
     auto overflowed = [] { return !kLastResort && std::fetestexcept(FE_OVERFLOW); };
     if (overflowed()) return;
@@ -291,12 +214,15 @@ void PureTape::attempt(const Request& request, double floor, std::vector<Index>&
             failed = stands[block] ? 0 : failed + 1;
             return !sums_spoiled && failed < kMostFailures;
         });
+        if (!used[worker] || sums_spoiled || tape.last.empty()) return;
+        std::feclearexcept(FE_ALL_EXCEPT);
+        machine.run(tape.last, frame_of(worker), threads);
+        if (overflowed()) sums_spoiled = true;
     });
-    for (Index worker = 0; worker < dealer.workers && !sums_spoiled; ++worker) {
-        if (used[worker]) machine.run(tape.last, frame_of(worker), request.threads);
+    if (sums_spoiled) return;
+    for (Index worker = 0; worker < dealer.workers; ++worker) {
+        if (used[worker]) add_sums<Given, typename Moves::Sum>(calls[worker]);
     }
-    if (sums_spoiled || overflowed()) return;
-    std::transform(sums.begin(), sums.end(), own_sums.begin(), sums.begin(), std::plus());
     Index left = 0;
     for (std::size_t block = 0; block < blocks.size(); ++block) {
         if (!stands[block]) blocks[left++] = blocks[block];
@@ -307,25 +233,18 @@ void PureTape::attempt(const Request& request, double floor, std::vector<Index>&
 template <class Given>
 void PureTape::run_as(const Request& request) {
     std::vector<Index> blocks;
-    std::vector<double> sums;
     for (const Port& port : request.results) {
-        if (!port.per_case) sums.resize(sums.size() + count_of(port));
+        for (const Array& array : port.arrays) {
+            if (!port.per_case) std::fill_n(reinterpret_cast<Given*>(array.data), array.count, 0);
+        }
     }
     for (auto [itemsize, wide, floor] : request.attempts) {
         auto in_doubles = wide ? &PureTape::attempt<Given, double, true>
                                : &PureTape::attempt<Given, double, false>;
         auto as_given =
             wide ? &PureTape::attempt<Given, Given, true> : &PureTape::attempt<Given, Given, false>;
-        (this->*(itemsize == 8 ? in_doubles : as_given))(request, floor, blocks, sums);
+        (this->*(itemsize == 8 ? in_doubles : as_given))(request, floor, blocks);
         if (blocks.empty()) break;
-    }
-    const double* next = sums.data();
-    for (const Port& port : request.results) {
-        for (auto [data, count, integer] : port.arrays) {
-            if (port.per_case) break;
-            std::copy_n(next, count, reinterpret_cast<Given*>(data));
-            next += count;
-        }
     }
 }
 
@@ -335,8 +254,12 @@ void PureTape::run(const Request& request) {
     for (const auto* ports : {&request.operands, &request.results}) {
         for (const Port& port : *ports) {
             for (const Array& array : port.arrays) {
-                require(!array.integer || (ports == &request.results && port.per_case),
+                const bool states = port.per_case && array.itemsize == 4;
+                require(array.type == Type::Float ? array.itemsize == request.itemsize
+                                                  : ports == &request.operands || states,
                         "An array has the wrong type.");
+                require(!port.per_case || array.stride * request.cases == array.count,
+                        "An array has another number of cases.");
             }
         }
     }

@@ -9,11 +9,13 @@
 
 namespace mncbn {
 
-// `count` numbers, or 32-bit states. In a port that varies by case, those of a case are together.
+enum class Type { Float, Signed, Unsigned };
+
+// `count` numbers. In a port that varies by case, each case has `stride` of them, together.
 struct Array {
     char* data;
-    Index count;
-    bool integer;
+    Index count, stride, itemsize;
+    Type type;
 };
 
 // An operand or a result: the entries of some arrays, end to end.
@@ -54,8 +56,7 @@ class PureTape {
     template <class Given>
     void run_as(const Request& request);
     template <class Given, class T, bool IsWide>
-    void attempt(const Request& request, double floor, std::vector<Index>& blocks,
-                 std::vector<double>& sums);
+    void attempt(const Request& request, double floor, std::vector<Index>& blocks);
 
     const std::vector<std::int64_t> code_;
     const std::vector<std::uint32_t> terms_;

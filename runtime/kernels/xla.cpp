@@ -39,10 +39,17 @@ std::shared_ptr<PureTape> tape_for(std::string_view digest, const ffi::AnyBuffer
     return tapes[std::string(digest)] = tape;
 }
 
+Type type_of(ffi::DataType type) {
+    using D = ffi::DataType;
+    if (type == D::F32 || type == D::F64) return Type::Float;
+    if (type == D::S8 || type == D::S16 || type == D::S32 || type == D::S64) return Type::Signed;
+    if (type == D::U8 || type == D::U16 || type == D::U32 || type == D::U64) return Type::Unsigned;
+    throw std::invalid_argument("An array has the wrong type.");
+}
+
 // Each port has three words: whether it varies by case, what idle lanes hold, and its arrays.
 template <class Buffer>
-std::vector<Port> ports_of(Words words, std::size_t buffers, Index itemsize, const Buffer& buffer) {
-    const auto floats = itemsize == 4 ? ffi::DataType::F32 : ffi::DataType::F64;
+std::vector<Port> ports_of(Words words, std::size_t buffers, Index cases, const Buffer& buffer) {
     std::vector<Port> ports;
     std::size_t next = 0;
     for (std::size_t at = 0; at + 2 < words.size(); at += 3) {
@@ -50,12 +57,10 @@ std::vector<Port> ports_of(Words words, std::size_t buffers, Index itemsize, con
         for (auto left = words[at + 2]; left > 0; --left) {
             if (next == buffers) throw std::invalid_argument("An array is missing.");
             const ffi::AnyBuffer array = buffer(next++);
-            const bool integer = array.element_type() == ffi::DataType::S32;
-            if (!integer && array.element_type() != floats) {
-                throw std::invalid_argument("An array has the wrong type.");
-            }
-            const Index count = array.element_count();
-            port.arrays.push_back({static_cast<char*>(array.untyped_data()), count, integer});
+            const Index count = array.element_count(), bytes = ffi::ByteWidth(array.element_type());
+            port.arrays.push_back({static_cast<char*>(array.untyped_data()), count,
+                                   count / std::max<Index>(cases, 1), bytes,
+                                   type_of(array.element_type())});
         }
     }
     return ports;
@@ -74,8 +79,8 @@ ffi::Error run(ffi::AnyBuffer code, ffi::AnyBuffer terms, ffi::AnyBuffer constan
     }
     tape_for(digest, code, terms, constants)
         ->run({itemsize, cases, threads, room, attempts,
-               ports_of(operand_ports, operands.size(), itemsize, operand),
-               ports_of(result_ports, results.size(), itemsize, result)});
+               ports_of(operand_ports, operands.size(), cases, operand),
+               ports_of(result_ports, results.size(), cases, result)});
     return ffi::Error::Success();
 } catch (const std::invalid_argument& error) {
     return ffi::Error::InvalidArgument(error.what());

@@ -37,3 +37,19 @@ def test_jitted_equals_eager_numpy(isa, dtype, cases):
         found, expected = jax.jit(answers("native"))(masks), answers("numpy")(masks)
     tolerance = 1e-4 if dtype == "float32" else 1e-9
     jax.tree.map(lambda a, b: assert_allclose(a, b, tolerance, tolerance), found, expected)
+
+
+@pytest.mark.parametrize("kind", ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64"])
+def test_traced_positions_of_any_integer_type(kind):
+    sizes = [1, 2, 3, 4, 5, 70]
+    variables = {f"v{n}": list(map(str, range(n))) for n in sizes}
+    net = mncbn.Network(variables, {f"v{n}": mncbn.Table(np.ones(n) / n) for n in sizes})
+    indices = np.random.default_rng(0).integers(-2, np.add(sizes, 1), (75, 6)).astype(kind)
+    program = mncbn.compile(net)
+    with jax.enable_x64(kind == "int64"):
+        found = jax.jit(lambda own: program.encode(indices=own))(indices)
+    for size, column in zip(sizes, indices.T.astype(int)[..., None], strict=True):
+        expected = (column == np.arange(size)) | (column == -1)
+        assert_allclose(
+            found[f"v{size}"], np.where((column < -1) | (column >= size), np.nan, expected)
+        )
