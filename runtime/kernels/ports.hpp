@@ -17,25 +17,34 @@ struct PureCall : Call {
     std::vector<char*> sums;
 };
 
+typedef float Four __attribute__((vector_size(16)));
+
+// Picks four of the eight numbers in two vectors.
+template <int... Places>
+Four picked(Four a, Four b) {
+#ifdef __clang__
+    return __builtin_shufflevector(a, b, Places...);
+#else
+    typedef int Positions __attribute__((vector_size(16)));
+    return __builtin_shuffle(a, b, Positions{Places...});
+#endif
+}
+
 // Copies a matrix of `rows` by `columns` to its transpose. It may read anything before `end`.
 template <class From, class To>
 void transpose(const From* from, Index from_stride, const From* end, To* to, Index to_stride,
                Index rows, Index columns) {
-    typedef float Four __attribute__((vector_size(16)));
     typedef To Converted __attribute__((vector_size(4 * sizeof(To))));
     // Tiles of four by four go through a square at a time, which stays in the first-level cache.
     constexpr Index kSide = 64;
     auto tile = [=](Index row, Index column, Index wanted) {
         Four x[4];
         for (int k = 0; k < 4; ++k) std::memcpy(x + k, from + (row + k) * from_stride + column, 16);
-        const Four low01{x[0][0], x[1][0], x[0][1], x[1][1]};
-        const Four low23{x[2][0], x[3][0], x[2][1], x[3][1]};
-        const Four high01{x[0][2], x[1][2], x[0][3], x[1][3]};
-        const Four high23{x[2][2], x[3][2], x[2][3], x[3][3]};
-        const Four turned[4] = {{low01[0], low01[1], low23[0], low23[1]},
-                                {low01[2], low01[3], low23[2], low23[3]},
-                                {high01[0], high01[1], high23[0], high23[1]},
-                                {high01[2], high01[3], high23[2], high23[3]}};
+        const Four low01 = picked<0, 4, 1, 5>(x[0], x[1]), high01 = picked<2, 6, 3, 7>(x[0], x[1]);
+        const Four low23 = picked<0, 4, 1, 5>(x[2], x[3]), high23 = picked<2, 6, 3, 7>(x[2], x[3]);
+        const Four turned[4] = {picked<0, 1, 4, 5>(low01, low23), picked<2, 3, 6, 7>(low01, low23),
+                                picked<0, 1, 4, 5>(high01, high23),
+                                picked<2, 3, 6, 7>(high01, high23)};
         for (int k = 0; k < 4 && k < wanted; ++k) {
             const Converted values = __builtin_convertvector(turned[k], Converted);
             std::memcpy(to + (column + k) * to_stride + row, &values, sizeof values);

@@ -13,6 +13,8 @@ namespace mncbn {
 namespace {
 
 constexpr Index kLineBytes = 64, kMostFailures = 4;
+// A block of fewer cases says little of the others.
+constexpr Index kLeastSample = 8;
 // The process keeps one region up to this size, since fresh pages are slow to touch.
 constexpr Index kSpareBytes = Index{1} << 27;
 
@@ -108,9 +110,12 @@ void add_sums(const PureCall& call) {
 // numbers.
 //
 // A block stands if nothing overflowed, and if either nothing underflowed or its first result is
-// above the floor. It is given up as soon as that result looks doubtful.
+// above the floor. It is given up as soon as that result looks doubtful. If that holds for a
+// quarter of the first block's cases, the whole attempt is. So is one that came early, unless the
+// first block shows that the attempt before it, whose floor is `skipped`, would have been given up.
 template <class Given, class T, bool IsWide>
-void PureTape::attempt(const Request& request, double floor, std::vector<Index>& blocks) {
+PureTape::Verdict PureTape::attempt(const Request& request, double floor, double skipped,
+                                    std::vector<Index>& blocks) {
     using Moves = Transfer<Given, T, IsWide>;
     constexpr bool kLastResort = IsWide && sizeof(T) == 8;
     const Tape& tape = [&]() -> const Tape& {
@@ -123,9 +128,11 @@ void PureTape::attempt(const Request& request, double floor, std::vector<Index>&
         }
         return *held;
     }();
-    if (blocks.empty()) {
-        for (Index first = 0; first < request.cases; first += tape.lanes) blocks.push_back(first);
-    }
+    const bool whole = blocks.empty();
+    for (Index first = 0; whole && first < request.cases; first += tape.lanes)
+        blocks.push_back(first);
+    const bool sampled = whole && (tape.lanes >= kLeastSample || blocks.size() == 1);
+    if (skipped && !sampled) return Verdict::TooLarge;
 
     const PureCall call = call_of(request);
     check_transfers(tape, call);
@@ -170,7 +177,7 @@ void PureTape::attempt(const Request& request, double floor, std::vector<Index>&
     for (double value : constants_) put_number<T, IsWide>(place_of(1), value, frame_of(0));
     machine.run(tape.once, frame_of(0), request.threads);
     auto overflowed = [] { return !kLastResort && std::fetestexcept(FE_OVERFLOW); };
-    if (overflowed()) return;
+    if (overflowed()) return skipped ? Verdict::TooLarge : Verdict::Fitting;
     const bool underflowed_once = std::fetestexcept(FE_UNDERFLOW);
 
     const Step *begin = tape.each.data(), *end = begin + tape.each.size();
@@ -179,7 +186,21 @@ void PureTape::attempt(const Request& request, double floor, std::vector<Index>&
     const bool sums_early =
         std::any_of(begin, guard, [](auto& s) { return s.keep != Keep::Never; });
     std::vector<char> stands(blocks.size()), used(dealer.workers);
-    std::atomic<bool> sums_spoiled{false};
+    std::atomic<bool> spoiled{false};
+    Verdict verdict = skipped ? Verdict::TooLarge : Verdict::Fitting;
+    auto often_below = [&](const Frame& frame, double bound, bool zeros_too) {
+        const T* values = reinterpret_cast<const T*>(frame.at(guard->a));
+        Index count = 0;
+        for (Index lane = 0; lane < frame.live; ++lane) {
+            bool low = false;
+            for (Index row = 0; row < guard->rows && !low; ++row) {
+                const T* value = values + row * guard->width + lane;
+                low = (zeros_too || *value > 0) && Moves::get(value, frame) <= bound;
+            }
+            count += low;
+        }
+        return 4 * count >= frame.live;
+    };
     in_parallel(dealer.workers, [&](Index worker) {
         Frame frame = frame_of(worker);
         Index failed = 0;  // In a row. After a few, the other blocks are not worth trying.
@@ -203,23 +224,30 @@ void PureTape::attempt(const Request& request, double floor, std::vector<Index>&
                 return !overflowed() && !tiny && !(low && underflowed);
             };
             const bool goes_on = sound();
+            if (sampled && block == 0) {
+                verdict = skipped && !often_below(frame, skipped / 2, false) ? Verdict::TooLarge
+                          : !IsWide && !goes_on && often_below(frame, floor, true)
+                              ? Verdict::TooSmall
+                              : Verdict::Fitting;
+                if (verdict != Verdict::Fitting) spoiled = true;
+            }
+            if (spoiled) return false;
             if (goes_on) {
                 machine.run(guard, end, frame, threads);
                 stands[block] = sound();
                 used[worker] = true;
                 frame.first_block = false;
             }
-            if (!stands[block] && !tape.last.empty() && (goes_on || sums_early))
-                sums_spoiled = true;
+            if (!stands[block] && !tape.last.empty() && (goes_on || sums_early)) spoiled = true;
             failed = stands[block] ? 0 : failed + 1;
-            return !sums_spoiled && failed < kMostFailures;
+            return !spoiled && failed < kMostFailures;
         });
-        if (!used[worker] || sums_spoiled || tape.last.empty()) return;
+        if (!used[worker] || spoiled || tape.last.empty()) return;
         std::feclearexcept(FE_ALL_EXCEPT);
         machine.run(tape.last, frame_of(worker), threads);
-        if (overflowed()) sums_spoiled = true;
+        if (overflowed()) spoiled = true;
     });
-    if (sums_spoiled) return;
+    if (spoiled) return verdict;
     for (Index worker = 0; worker < dealer.workers; ++worker) {
         if (used[worker]) add_sums<Given, typename Moves::Sum>(calls[worker]);
     }
@@ -228,8 +256,10 @@ void PureTape::attempt(const Request& request, double floor, std::vector<Index>&
         if (!stands[block]) blocks[left++] = blocks[block];
     }
     blocks.resize(left);
+    return verdict;
 }
 
+// A call starts where the one before it ended up, which saves time and changes no result.
 template <class Given>
 void PureTape::run_as(const Request& request) {
     std::vector<Index> blocks;
@@ -238,13 +268,23 @@ void PureTape::run_as(const Request& request) {
             if (!port.per_case) std::fill_n(reinterpret_cast<Given*>(array.data), array.count, 0);
         }
     }
-    for (auto [itemsize, wide, floor] : request.attempts) {
+    const auto& attempts = request.attempts;
+    std::size_t next = std::min(start_.load(), attempts.size() - 1);
+    double skipped = next ? attempts[next - 1].floor : 0;
+    while (next < attempts.size()) {
+        const auto [itemsize, wide, floor] = attempts[next++];
         auto in_doubles = wide ? &PureTape::attempt<Given, double, true>
                                : &PureTape::attempt<Given, double, false>;
         auto as_given =
             wide ? &PureTape::attempt<Given, Given, true> : &PureTape::attempt<Given, Given, false>;
-        (this->*(itemsize == 8 ? in_doubles : as_given))(request, floor, blocks);
-        if (blocks.empty()) break;
+        const Verdict verdict = (this->*(itemsize == 8 ? in_doubles : as_given))(
+            request, floor, std::exchange(skipped, 0), blocks);
+        if (verdict != Verdict::Fitting) {
+            start_ = next = verdict == Verdict::TooSmall ? next : 0;
+            blocks.clear();
+        } else if (blocks.empty()) {
+            break;
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 // neither underflow nor overflow can have changed the results.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 
@@ -53,14 +54,20 @@ class PureTape {
     void run(const Request& request);
 
   private:
+    // What the first block of a call shows of the numbers that an attempt ran in.
+    enum class Verdict { Fitting, TooSmall, TooLarge };
+
     template <class Given>
     void run_as(const Request& request);
     template <class Given, class T, bool IsWide>
-    void attempt(const Request& request, double floor, std::vector<Index>& blocks);
+    Verdict attempt(const Request& request, double floor, double skipped,
+                    std::vector<Index>& blocks);
 
     const std::vector<std::int64_t> code_;
     const std::vector<std::uint32_t> terms_;
     const std::vector<double> constants_;
+    // The attempts before this one were too small for the latest call.
+    std::atomic<std::size_t> start_{0};
     std::mutex loading_;
     // By whether the caller's numbers are doubles, whether ours are, and whether those are wide.
     std::unique_ptr<const Tape> tapes_[2][2][2];

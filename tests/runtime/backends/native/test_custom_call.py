@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import mncbn
 from tests.backends import needs_kernels
-from tests.networks import clinic
+from tests.networks import clinic, pair
 
 pytestmark = needs_kernels
 
@@ -53,3 +53,21 @@ def test_traced_positions_of_any_integer_type(kind):
         assert_allclose(
             found[f"v{size}"], np.where((column < -1) | (column >= size), np.nan, expected)
         )
+
+
+def test_a_result_does_not_depend_on_the_numbers_that_earlier_calls_needed():
+    program = mncbn.compile(pair(rows=np.eye(2)))
+
+    @jax.jit
+    @jax.value_and_grad
+    def total(params, gaps):
+        masks = {"a": gaps[:, None] * np.array([0, -1]), "b": gaps[:, None] * np.array([-1, 0])}
+        return jax.vmap(lambda own: program.log_evidence(params, own, log_masks=True))(masks).sum()
+
+    seen = {}
+    for gap in [1, 200, 200, 1, 1000, 1000, 200, 1000, 1]:
+        gaps = (gap + np.linspace(0, 1, 150)).astype("f4")
+        gaps[-1] = 1
+        found = total(program.params, gaps)
+        assert_allclose(found[0], -gaps.sum(), rtol=1e-5)
+        jax.tree.map(np.testing.assert_array_equal, found, seen.setdefault(gap, found))
