@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from mncbn.compiler.limits import hopeless
 from mncbn.compiler.scheduling.elimination import HOPELESS, Elimination, triangulate
@@ -32,9 +32,9 @@ def _junction_tree(
 ) -> JunctionTree:
     """Build the tree of an elimination order. Separate components meet in an empty root."""
     root = len(order)
-    time = {step.variable: number for number, step in enumerate(order)}
+    time = {step.variable: number for number, step in enumerate(order)}.__getitem__
     scopes = [*((step.variable, *step.neighbours) for step in order), ()]
-    parents = [min((time[other] for other in step.neighbours), default=root) for step in order]
+    parents = [min(map(time, step.neighbours), default=root) for step in order]
 
     # A bucket that lies wholly in one of its children is no maximal clique: it takes that child in.
     home, widened = list(range(root + 1)), set()
@@ -61,19 +61,20 @@ def _junction_tree(
     return JunctionTree(graph, (*cliques, Clique(scopes[root], tuple(factors[-1]), None, ())))
 
 
-def _buckets(graph: FactorGraph, time: dict[int, int], root: int) -> list[int]:
+def _buckets(graph: FactorGraph, time: Callable[[int], int], root: int) -> list[int]:
     """Place each factor where its first variable is eliminated.
 
     A factor of one variable, such as a mask, goes instead beside the smallest factor that shares
     the variable, where it is cheapest to multiply in.
     """
-    first = [min((time[v] for v in scope), default=root) for scope, _ in graph.factors]
+    first = [min(map(time, scope), default=root) for scope, _ in graph.factors]
     smallest: dict[int, tuple[int, int]] = {}
     for (scope, _), bucket in zip(graph.factors, first, strict=True):
         if len(scope) > 1:
             option = (graph.size(scope), bucket)
             for variable in scope:
-                smallest[variable] = min(smallest.get(variable, option), option)
+                if option <= smallest.get(variable, option):
+                    smallest[variable] = option
     return [
         smallest[scope[0]][1] if len(scope) == 1 and scope[0] in smallest else bucket
         for (scope, _), bucket in zip(graph.factors, first, strict=True)

@@ -23,10 +23,10 @@ def refuse_if_dense(families: Sequence[Family], sliced: Collection[str], ceiling
 
     Too many make a clique of `ceiling` states, or a hopeless one where an arc may not matter.
     """
-    sure = not any(isinstance(family, ContextFamily) for family in families)
-    widest = (ceiling if sure else HOPELESS).bit_length()
     if 2 * sum(len(family.parents) for family in families) < _MANY_ARCS:
         return
+    sure = not any(isinstance(family, ContextFamily) for family in families)
+    widest = (ceiling if sure else HOPELESS).bit_length()
     graph: dict[str, set[str]] = {f.child: set() for f in families if f.shape[-1] > 1}
     for family in families:
         for parent in family.parents:

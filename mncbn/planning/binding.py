@@ -5,6 +5,8 @@ from __future__ import annotations
 import weakref
 from collections.abc import Sequence
 
+import numpy as np
+
 from mncbn.compiler.lowering.potentials import scaling_of
 from mncbn.ir.model import Model
 from mncbn.ir.parameters import ParameterLayout
@@ -29,6 +31,8 @@ class Binding:
 
     def entries(self, factors: Sequence[Parameters]) -> Floats:
         """Return the entries of `factors`, end to end."""
+        if factors and all(factor.index is None for factor in factors):
+            return np.concatenate([self.params[factor.family] for factor in factors], None)
         layout = ParameterLayout.of(self.params, (factor.family for factor in factors))
         return layout.pick(layout.flatten(self.params), layout.index(factors))
 
