@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import os
 import sys
-from pathlib import Path
 
 import loky
 import psutil
@@ -24,19 +23,27 @@ def cores() -> int:
 
 
 @functools.cache
-def memory(root: Path = Path("/")) -> int:
+def memory(root: str | os.PathLike[str] = "") -> int:
     """Return the bytes of the machine's memory, or the least limit of a control group above us."""
     limits = [psutil.virtual_memory().total]
-    membership = root / "proc/self/cgroup"
-    for line in membership.read_text().splitlines() if membership.exists() else ():
+    for line in _text(f"{root}/proc/self/cgroup").splitlines():
         _, controllers, group = line.split(":", 2)
         if name := _MEMORY_FILES.get(controllers):
-            inner = Path(group.lstrip("/"))
-            for folder in (inner, *inner.parents):
-                file = root / "sys/fs/cgroup" / controllers / folder / name
-                if os.access(file, os.R_OK) and (text := file.read_text().strip()).isdigit():
+            folders = group.rstrip("/").split("/")
+            for depth in range(1, len(folders) + 1):
+                file = "/".join([f"{root}/sys/fs/cgroup", controllers, *folders[:depth], name])
+                if (text := _text(file).strip()).isdigit():
                     limits.append(int(text))
     return int(min(limits))
+
+
+def _text(path: str) -> str:
+    """Read a file, if it can be read. A first answer waits for this, and pathlib is slow."""
+    try:
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            return os.fsdecode(file.read())
+    except OSError:
+        return ""
 
 
 def jax_is_usable() -> bool:

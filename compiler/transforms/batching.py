@@ -37,9 +37,12 @@ def batched(packed: PackedPlan, operands: Collection[int], size: int = 1) -> Pac
 
     builder, outputs = _spread(plan, label, size, seeded)
     scopes = (_with(plan.steps[number].scope, label) for number in plan.outputs)
+    whole = builder.finish(list(map(builder.project, outputs, scopes)), keep_inputs=True)
+    if size == 1 and len(plan.steps) == len(builder.steps) == len(whole.steps):
+        whole.take_counts(plan)
     return replace(
         packed,
-        plan=builder.finish(list(map(builder.project, outputs, scopes)), keep_inputs=True),
+        plan=whole,
         operands=tuple(wider(p) if n in operands else p for n, p in enumerate(packed.operands)),
         results=tuple(map(wider, packed.results)),
     )

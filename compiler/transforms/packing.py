@@ -55,12 +55,11 @@ def slotted(plan: Plan, signature: Signature, *, log_masks: bool = False) -> Pac
         return loaded[slot]
 
     builder, outputs = rewritten(plan, rule, only=set(plan.inputs))
-    sizes = tuple(map(builder.size, outputs[1:]))
-    return PackedPlan(
-        builder.whole(outputs),
-        tuple(signature.ports),
-        (_TOTAL, Port(sizes, kind=Kind.NORMALISED)),
-    )
+    whole = builder.whole(outputs)
+    if not log_masks and len(whole.steps) == len(plan.steps):
+        whole.take_counts(plan)
+    beliefs = Port(tuple([plan.entries[n] for n in plan.outputs[1:]]), kind=Kind.NORMALISED)
+    return PackedPlan(whole, tuple(signature.ports), (_TOTAL, beliefs))
 
 
 def pack_beliefs(plan: Plan, signature: Signature) -> PackedPlan:

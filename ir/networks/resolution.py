@@ -77,9 +77,10 @@ def checked_variables(given: object) -> Variables:
 
 def checked_states(variable: object, given: object) -> tuple[str, ...]:
     """Freeze the states of one variable."""
-    name, what = base.as_name(variable, "A variable"), f"the states of {variable!r}"
-    if isinstance(given, Scale) or (base.are_plain_names(given) and given):
+    name = base.as_name(variable, "A variable")
+    if (base.are_plain_names(given) and given) or isinstance(given, Scale):
         return given
+    what = f"the states of {variable!r}"
     try:
         states = base.distinct(list(map(base.as_state, base.as_sequence(given, what))), what)
     except ModelError as error:
@@ -99,7 +100,7 @@ def checked_models(
             raise ModelError(
                 f"{name!r} has a model but is not declared. {suggestion(name, needed)}", name
             )
-        if not isinstance(model, base.LocalModel | Formula):
+        if not isinstance(model, (base.LocalModel, Formula)):
             raise ModelError(
                 f"The model of {name!r} must be a local model such as Table(...) or Tree(...), "
                 f"not {model!r:.80}.",

@@ -144,6 +144,11 @@ class Plan:
     steps: tuple[Step, ...]
     outputs: tuple[int, ...]
 
+    def take_counts(self, twin: Plan) -> None:
+        """Reuse what has been counted of a plan whose steps have the same sizes, in order."""
+        for key in vars(twin).keys() & {"inputs", "entries", "work"}:
+            vars(self)[key] = vars(twin)[key]
+
     def shape(self, scope: Iterable[int]) -> tuple[int, ...]:
         """Return the shape of an array over `scope`."""
         return tuple(map(self.sizes.__getitem__, scope))

@@ -30,6 +30,8 @@ def read(source: Source) -> Network:
     for block in blocks:
         if isinstance(block, syntax.NetworkBlock):
             builder.metadata.update(name=block.name, comment=notes_in(block.properties)["comment"])
+        elif isinstance(block, syntax.VariableBlock) and not block.properties:
+            builder.declare(block.name, block.states, block.line)
         elif isinstance(block, syntax.VariableBlock):
             states = as_property_says(block.states, block.properties.get(SCALE, ""))
             builder.declare(block.name, states, block.line, **notes_in(block.properties))

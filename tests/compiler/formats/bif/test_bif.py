@@ -220,3 +220,9 @@ def test_tables_equal_pyagrums(tmp_path, name):
         axes = [cpt.names[::-1].index(axis) for axis in (*net.parents(child), child)]
         # pyAgrum reads numbers in single precision.
         np.testing.assert_allclose(net.table(child), cpt.toarray().transpose(axes), atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["a", '"a"'])
+def test_a_wrong_count_of_states_is_blamed_on_its_own_line(read, name):
+    with pytest.raises(mncbn.ParseError, match=r"line 4: 'a' is declared with 3 states"):
+        read(f"\nvariable {name} {{\n\n  type discrete [ 3 ] {{ no, yes }};\n}}\n", "bif")
