@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -46,7 +46,8 @@ class Carried(NamedTuple):
         """Return `target`, in larger numbers if it could not hold this carry."""
         if self.wide:
             return target._replace(numbers=Numbers.WIDE, dtype=FLOAT64, sparsity=None)
-        return target._replace(dtype=FLOAT64) if self.rows.dtype == FLOAT64 else target
+        too_narrow = target.dtype != FLOAT64 and self.rows.dtype == FLOAT64
+        return target._replace(dtype=FLOAT64) if too_narrow else target
 
     def rows_for(self, target: Target) -> Result:
         """Return the array in the numbers of a target that is `large_enough`."""
@@ -76,20 +77,22 @@ def run_steps(
 
     The operand that the loop carries has just the columns that come from outside these steps.
     """
-    executable, width, total = executor.executable, int(counts[0]), int(counts.sum())
+    executable, width, last = executor.executable, int(counts[0]), int(counts[-1])
+    total = width * len(counts) if width == last else int(counts.sum())
     target, loop, (*ports, handing) = executable.target, executable.loop, executable.results
     assert loop
     wide = target.numbers is Numbers.WIDE
+    order: Literal["C", "F"] = "F" if target.cases == 1 else "C"
 
     def room(port: Port, columns: int) -> Result:
         """Keep together what the kernels take at once: a case's entries, or an entry's cases."""
         rows = len(port.sizes) if port.kind is Kind.STATES else sum(port.sizes)
         rows *= 1 + (wide and port.kind is Kind.CARRY)
-        if target.cases == 1:
-            return spares.empty(rows, columns, result_type(port, target), "F")
+        dtype = result_type(port, target)
+        if columns < _LONG_ROW:
+            return np.empty((rows, columns), dtype, order)
         # Rows that are an odd number of cache lines apart do not crowd each other out of it.
-        padded = columns if columns < _LONG_ROW else (columns // _LINE + 1 | 1) * _LINE
-        return spares.empty(rows, padded, result_type(port, target))[:, :columns]
+        return spares.empty(rows, (columns // _LINE + 1 | 1) * _LINE, dtype, order)[:, :columns]
 
     operands: list[Any] = [a.rows_for(target) if isinstance(a, Carried) else a for a in cases]
     start, taken = operands[loop.operand], room(executable.case_ports[loop.operand], width)
@@ -99,9 +102,11 @@ def run_steps(
         taken = handed[: len(taken), width:]
     elif len(counts) > 1:
         taken, handed = handed, handed[:, width:]
-    first = total - int(counts[-1]) if loop.reverse else 0
-    if loop.reverse:  # No sequence ends before the last step that has them all.
-        _fill_with_no_future(taken[:, (np.count_nonzero(counts == width) - 1) * width :], wide)
+    first = total - last if loop.reverse else 0
+    if loop.reverse and not start.shape[1] == last == width:
+        # No sequence ends before the last step that has them all.
+        whole = len(counts) if width == last else np.count_nonzero(counts == width)
+        _fill_with_no_future(taken[:, (whole - 1) * width :], wide)
     if start.shape[1]:
         taken[:, first : first + start.shape[1]] = start[: len(taken)]
     operands[loop.operand] = taken
@@ -133,12 +138,12 @@ def _is_sound(
     Either all of those are far above the smallest float, or no product can come near it, even of
     the least entry of each factor and of each operand.
     """
-    if not all(np.isfinite(result).all() for result in results if result.ndim == 1):
-        return False
     floor, logs, handed = executable.attempts[0].floor, results[0], results[-1]
-    pairs = list(zip(operands, executable.case_ports, strict=True))
-    weights = [a.min() for a, port in pairs if port.kind is Kind.PLAIN and type(a) is not Masks]
-    least = sum(math.log(weight) if weight > 0 else -math.inf for weight in weights)
+    least = 0.0
+    if results[1].ndim == 1:  # Expected counts, of steps that the last operand weighs.
+        if not np.isfinite(results[1]).all():
+            return False
+        least = math.log(weight) if (weight := operands[-1].min()) > 0 else -math.inf
     smallest = handed.min() if handed.dtype.kind == "f" else 1
     if smallest > 0 and math.log(smallest) + logs.min() + least > floor:
         return True
@@ -146,7 +151,7 @@ def _is_sound(
     if sizes:
         starts = np.cumsum([0, *sizes[:-1]])
         least += np.log(np.minimum.reduceat(np.where(entries > 0, entries, 1), starts)).sum()
-    for array, port in pairs:
+    for array, port in zip(operands, executable.case_ports, strict=True):
         if isinstance(array, Masks):
             least += sum(array.least_logs())
         elif port.kind is Kind.CARRY:

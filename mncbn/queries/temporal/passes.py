@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import bisect
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -222,7 +224,7 @@ class Passes:
 
     def schedule(self, way: Way) -> Iterator[list[Stretch]]:
         """Yield the stretches of each packing."""
-        question = replace(self._question, way=way)
+        question = _going(self._question, way)
         # One step of a packing leaves room for dozens of checkpoints.
         most = max(min(self._memory // 32, _STRETCH_BYTES) // self._column_bytes, 1)
         for own, packing in self._unrolling.packings(most):
@@ -240,21 +242,21 @@ class Passes:
             if end == len(kinds):  # The last kind of step serves all later ones.
                 end = len(counts)
             step = self._steps.at(kind)
-            evidence = packing.evidence[column : ends[end - 1]].of(step.plans.options.observed)
+            first, last = column, int(ends[end - 1])
+            evidence = packing.evidence[first:last].of(step.plans.options.observed)
             # A seed must give the same draws, whichever plans earlier calls have paid for.
             thorough = end - start > 1 or question.use == "draw"
             job = step.job(question, evidence, thorough=thorough)
             # Nor may its draws depend on how the steps are cut.
             in_pieces = question.use != "draw" and job.footprint.case_flops <= _MOST_FLOPS_IN_PIECES
-            first = column
             while start < end:
-                stop = min(max(int(ends.searchsorted(column + most, "right")), start + 1), end)
+                stop = bisect.bisect(ends, column + most, start + 1, end)
                 for steps, pieces in cuts(counts[start:stop]) if in_pieces else [(stop - start, 1)]:
                     own = counts[start : (start := start + steps)]
                     columns = slice(column, column := int(ends[start - 1]))
-                    masks = job.masks(evidence[columns.start - first : column - first])
+                    some = evidence[columns.start - first : column - first]
                     going = int(counts[min(start, len(counts) - 1)])
-                    yield Stretch(step, job, masks, own, going, packing, columns, pieces)
+                    yield Stretch(step, job, job.masks(some), own, going, packing, columns, pieces)
 
     def _results(self) -> tuple[Floats, Floats]:
         """Make room for logs and posteriors."""
@@ -270,6 +272,11 @@ def filter_once(steps: Steps, question: Question, unrolling: Unrolling, carry: C
     job = step.job(question, evidence, thorough=False)
     shared, cases = step.plans.binding.shared(job), (job.masks(evidence), carry)
     return job.loop(shared, cases, steps.options.backend, _ONE_STEP)
+
+
+@functools.lru_cache(maxsize=64)
+def _going(question: Question, way: Way) -> Question:
+    return replace(question, way=way)
 
 
 def _without_ended(counts: Ints) -> Ints | slice:

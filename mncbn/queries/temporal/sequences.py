@@ -41,6 +41,9 @@ class Packing(NamedTuple):
 
     def unpack(self, part: Result, columns: slice, pieces: int, whole: Result) -> None:
         """Write the results of some `columns` to their rows: the reverse of `pack`."""
+        if self.rows is None and self.counts[0] == pieces == 1:
+            whole[:, columns] = part
+            return
         if self.rows is None:
             place = self._grid(whole, columns, pieces)
             place[...] = part.reshape(place.shape)
@@ -129,7 +132,7 @@ class Sequences:
 
     def _packings(self, most: int) -> Iterator[Packing]:
         lengths = self.lengths
-        if most == len(lengths) > 0 and self._is_sorted and (lengths == lengths[0]).all():
+        if most == len(lengths) > 0 and self._is_sorted and (most == 1 or not np.ptp(lengths)):
             yield Packing(np.full(lengths[0], most), None, interleaved_cases(self.evidence, most))
             return
         ranked = np.argsort(-lengths, kind="stable")
@@ -276,7 +279,8 @@ def _refuse_copies(name: str, found: Sequences) -> None:
 def with_scales(logs: Floats, evidence: Evidence) -> Floats:
     """Put back what the masks were divided by. A row with no finding gets exactly zero."""
     np.minimum(logs, 0, out=logs)
-    logs[evidence.blank(np.flatnonzero(logs > ROUNDED_LOG_OF_ONE))] = 0
+    if len(certain := (logs > ROUNDED_LOG_OF_ONE).nonzero()[0]):
+        logs[evidence.blank(certain)] = 0
     return logs + log_scale(evidence) if evidence.weights else logs
 
 
@@ -287,7 +291,7 @@ def log_scale(evidence: Evidence) -> Floats | float:
 
 def impossible(table: SequenceTable, logs: Floats) -> tuple[list[str], Bools]:
     """Name the step at which each impossible sequence became so, and mark its rows in the table."""
-    codes, rows = table.order.codes, np.flatnonzero(logs[table.rows] == -np.inf)
+    codes, rows = table.order.codes, (logs[table.rows] == -np.inf).nonzero()[0]
     if not len(rows):
         return [], np.zeros(len(codes), bool)
     rows = rows[table.sequences.steps[table.rows][rows].argsort(kind="stable")]
