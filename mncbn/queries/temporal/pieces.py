@@ -29,8 +29,9 @@ _WIDTH, _FEWEST_PIECES = 64, 4
 _SHORTEST, _GUESS_SHARE, _GUESS_STEPS = 256, 8, 96
 #: Two carries agree if they differ no more than the steps of the shortest piece may round.
 _TOLERANCE = _SHORTEST * np.finfo(float).eps
-#: The pieces run again, from their neighbours' carries, while that shrinks the gap so many times.
-_PROGRESS = 1000
+#: The pieces may run again, from their neighbours' carries. So many runs cost about as much as
+#: one from end to end.
+_MOST_RUNS = 6
 
 
 def cuts(counts: Ints) -> Iterator[tuple[int, int]]:
@@ -98,13 +99,13 @@ def side_by_side(
         blank = np.full((len(given.rows), across), 1 / len(given.rows))
     guesses, gap = last_steps(max(length // _GUESS_SHARE, _GUESS_STEPS), blank)[1], np.inf
     outer = [given.rows[: len(guesses.rows)]] if given.rows.size else []
-    while not guesses.wide:
+    for left in reversed(range(0 if guesses.wide else _MOST_RUNS)):
         carries = [guesses.rows, *outer] if reverse else [*outer, guesses.rows]
         looped, found = last_steps(length, np.hstack(carries))
         before, gap = gap, np.inf if found.wide else _gap(guesses.rows, found.rows)
         if gap <= _TOLERANCE:
             return looped
-        if not gap * _PROGRESS < before:
+        if not gap * (gap / before) ** left <= _TOLERANCE:  # It shrinks too slowly.
             break
         guesses = found
     return None

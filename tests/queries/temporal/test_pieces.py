@@ -74,7 +74,7 @@ def check_against_hmmlearn(chain, lengths, backend="auto"):
 @pytest.mark.parametrize("chain", CHAINS)
 def test_against_hmmlearn(chain, lengths, serial):
     check_against_hmmlearn(CHAINS[chain], lengths)
-    if chain in ("forgets at once", "never forgets"):
+    if chain != "forgets slowly":
         assert bool(serial) == (chain == "never forgets")
 
 
