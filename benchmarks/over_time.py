@@ -19,16 +19,21 @@ from benchmarks.measurement import check_agreement
 from benchmarks.timing import best_time, elapsed
 
 STATES, READINGS, CHAINS = 4, 6, 12
-_RNG = np.random.default_rng(0)
-START, MOVES = _RNG.dirichlet(np.ones(STATES)), _RNG.dirichlet(np.ones(STATES), STATES)
-EMISSIONS = _RNG.dirichlet(np.ones(READINGS), STATES)
-HMM = mncbn.DynamicNetwork(
-    {"x": mncbn.Values(range(STATES)), "y": mncbn.Values(range(READINGS))},
-    {"x": mncbn.Table(MOVES, ["x[-1]"]), "y": mncbn.Table(EMISSIONS, ["x"])},
-    {"x": mncbn.Table(START)},
-)
 #: A job, the peer, and the seconds of the peer and of mncbn.
 Row = tuple[str, str, float, float]
+
+
+def hidden_markov(states: int) -> tuple[mncbn.DynamicNetwork, list[Any]]:
+    """Return a random model, and its start, its moves and its emissions."""
+    rng = np.random.default_rng(0)
+    start, moves = rng.dirichlet(np.ones(states)), rng.dirichlet(np.ones(states), states)
+    emissions = rng.dirichlet(np.ones(READINGS), states)
+    net = mncbn.DynamicNetwork(
+        {"x": mncbn.Values(range(states)), "y": mncbn.Values(range(READINGS))},
+        {"x": mncbn.Table(moves, ["x[-1]"]), "y": mncbn.Table(emissions, ["x"])},
+        {"x": mncbn.Table(start)},
+    )
+    return net, [start, moves, emissions]
 
 
 def timed(work: Callable[[], object]) -> float:
@@ -43,29 +48,30 @@ def readings(count: int, steps: int) -> pd.DataFrame:
     return pd.DataFrame({"unit": np.arange(count).repeat(steps), "y": y})
 
 
-def against_hmmlearn(count: int, steps: int) -> Iterator[Row]:
+def against_hmmlearn(count: int, steps: int, states: int = STATES) -> Iterator[Row]:
     """Time smoothing, and an EM iteration as the difference between a long fit and a short one."""
     from hmmlearn.hmm import CategoricalHMM
 
     table, kinds = readings(count, steps), ("scaling", "log")
     given = table[["y"]].to_numpy(), [steps] * count
+    net, tables = hidden_markov(states)
 
     def peer(kind: str, iterations: int = 1) -> Any:
         model = CategoricalHMM(
-            STATES, n_iter=iterations, tol=-np.inf, init_params="", implementation=kind
+            states, n_iter=iterations, tol=-np.inf, init_params="", implementation=kind
         )
-        model.startprob_, model.transmat_, model.emissionprob_ = START, MOVES, EMISSIONS
+        model.startprob_, model.transmat_, model.emissionprob_ = tables
         return model
 
     def iteration(fit: Callable[[int], object]) -> float:
         return (timed(partial(fit, 5)) - timed(partial(fit, 1))) / 4
 
-    smooth = partial(mncbn.compile(HMM, targets=["x"]).smooth, table, by="unit")
+    smooth = partial(mncbn.compile(net, targets=["x"]).smooth, table, by="unit")
     check_agreement(smooth(), {"x": peer("scaling").predict_proba(*given)}, 1e-9)
     theirs = min(timed(partial(peer(kind).predict_proba, *given)) for kind in kinds)
     yield f"Smooth {count:,} of {steps:,} steps", "hmmlearn", theirs, timed(smooth)
     theirs = min(iteration(lambda n, k=k: peer(k, n).fit(*given)) for k in kinds)  # type: ignore[misc]
-    ours = iteration(lambda n: mncbn.fit(HMM, table, by="unit", max_iterations=n, tolerance=0))
+    ours = iteration(lambda n: mncbn.fit(net, table, by="unit", max_iterations=n, tolerance=0))
     yield "An EM iteration on those", "hmmlearn", theirs, ours
 
 
@@ -74,7 +80,7 @@ def against_scan(count: int, steps: int) -> Iterator[Row]:
     import jax
     import jax.numpy as jnp
 
-    program = mncbn.compile(HMM)
+    program = mncbn.compile(hidden_markov(STATES)[0])
     masks = jax.nn.one_hot(readings(count, steps)["y"].to_numpy().reshape(count, steps), READINGS)
 
     def ours(logits: Any, mask: jax.Array) -> jax.Array:
@@ -129,7 +135,7 @@ def against_pyagrum(steps: int) -> Iterator[Row]:
 
 def growth(steps: int) -> Iterator[Row]:
     """Compare a sequence with one of ten times the length."""
-    smooth = mncbn.compile(HMM, targets=["x"]).smooth
+    smooth = mncbn.compile(hidden_markov(STATES)[0], targets=["x"]).smooth
     short, long = (timed(partial(smooth, readings(1, n)[["y"]])) for n in (steps, 10 * steps))
     yield f"Smooth {steps:,} steps", "Ten times as many", long, short
 
@@ -139,12 +145,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1, help="of every length and count")
     parser.add_argument("--unrolled", type=int, default=20, help="the steps that pyAgrum gets")
+    parser.add_argument("--states", type=int, default=STATES, help="in the rows against hmmlearn")
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", "The fit had not converged")
     thousand, long = (max(int(n * arguments.scale), 2) for n in (1000, 100_000))
     rows = [
-        *against_hmmlearn(thousand, 100),
-        *against_hmmlearn(1, long),
+        *against_hmmlearn(thousand, 100, arguments.states),
+        *against_hmmlearn(1, long, arguments.states),
         *against_scan(32, thousand),
         *against_pyagrum(arguments.unrolled),
         *growth(long),
