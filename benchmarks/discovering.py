@@ -19,8 +19,7 @@ import pandas as pd
 
 import mncbn
 from benchmarks import machine, markdown, networks
-from mncbn.learning.structure.constraints import checked_constraints, group_of
-from mncbn.learning.structure.directions import compelled
+from mncbn.learning.structure.constraints import checked_constraints, compelled, group_of
 
 NETWORKS = ("alarm", "hepar2", "win95pts", "andes", "pigs")
 SECTIONS = ("graphs", "growth", "compact", "classifiers")

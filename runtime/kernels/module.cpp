@@ -230,21 +230,31 @@ PyObject* run(PyObject* arguments) {
 }
 
 PyObject* count(PyObject* arguments) {
-    PyObject *bits, *starts, *axes, *others, *counts;
-    if (!PyArg_ParseTuple(arguments, "OOOOO", &bits, &starts, &axes, &others, &counts)) {
+    PyObject *bits, *starts, *axes, *others, *results, *n_log_n = nullptr;
+    if (!PyArg_ParseTuple(arguments, "OOOOO|O", &bits, &starts, &axes, &others, &results,
+                          &n_log_n)) {
         return nullptr;
     }
     Buffers buffers;
-    const Py_buffer& in = buffers.get(bits, PyBUF_C_CONTIGUOUS);
-    const Py_buffer& out = buffers.get(counts, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE);
-    for (const Py_buffer* view : {&in, &out}) {
-        require(view->ndim == 2 && view->itemsize == 8 && std::uintptr_t(view->buf) % 8 == 0,
-                "Give aligned matrices of 64-bit integers.");
+    auto words = [&](PyObject* array, int axes, int flags = 0) -> const Py_buffer& {
+        const Py_buffer& view = buffers.get(array, PyBUF_C_CONTIGUOUS | flags);
+        require(view.ndim == axes && view.itemsize == 8 && std::uintptr_t(view.buf) % 8 == 0,
+                "Give aligned vectors and matrices of 64-bit numbers.");
+        return view;
+    };
+    const Py_buffer &in = words(bits, 2), &first = words(starts, 1);
+    const Py_buffer& out = words(results, n_log_n ? 1 : 2, PyBUF_WRITABLE);
+    const CaseBits cases{static_cast<const std::uint64_t*>(in.buf), in.shape[0], in.shape[1],
+                         static_cast<const Index*>(first.buf), first.shape[0] - 1};
+    const auto family = buffers.copy<Index>(axes), added = buffers.copy<Index>(others);
+    if (n_log_n) {
+        const Py_buffer& terms = words(n_log_n, 1);
+        require(out.shape[0] == static_cast<Index>(added.size()), "The fits have the wrong size.");
+        fit_with_each(cases, family, added, static_cast<const double*>(terms.buf), terms.shape[0],
+                      static_cast<double*>(out.buf));
+    } else {
+        count_with_each(cases, family, added, static_cast<Index*>(out.buf), out.len / 8);
     }
-    count_with_each({static_cast<const std::uint64_t*>(in.buf), in.shape[0], in.shape[1],
-                     buffers.copy<Index>(starts)},
-                    buffers.copy<Index>(axes), buffers.copy<Index>(others),
-                    static_cast<Index*>(out.buf), out.len / 8);
     return Py_NewRef(Py_None);
 }
 

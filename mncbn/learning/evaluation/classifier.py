@@ -198,13 +198,13 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if self.structure == "tan" and count > 2:
             graph = nx.empty_graph(range(1, count))
             for child in range(1, count):
-                others = list(range(1, child))
+                others = np.arange(1, child)
                 rows = scores.sizes[0] * (scores.sizes[child] - 1) * (scores.sizes[others] - 1)
                 # BIC's gain, with its price put back, is the mutual information given the class.
                 gains = (
                     scores.with_each(child, 1, others) - scores.of(child, 1) + scores.price * rows
                 )
-                edges = zip(others, gains, strict=True)
+                edges = zip(others.tolist(), gains, strict=True)
                 graph.add_weighted_edges_from(
                     (child, n, gain) for n, gain in edges if gain > -np.inf
                 )

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mncbn.ir.models.base import LocalModel
+from mncbn.ir.values import Ints
 from mncbn.learning.structure.constraints import Constraints, group_of, members
 from mncbn.learning.structure.scores import Scores
 
@@ -30,6 +31,10 @@ class Parents(NamedTuple):
     model: LocalModel | None = None
 
 
+#: A family, and the variables that it hangs on: to allow or bar any others would not change it.
+Choice = tuple[Parents, int]
+
+
 class ParentSearch:
     """Grows one variable's parents greedily and prunes them. It remembers every step."""
 
@@ -37,49 +42,56 @@ class ParentSearch:
         self.child, self._scores, self._tie = child, scores, TIE * scores.total
         self.required, self._permitted = constraints.required[child], constraints.permitted[child]
         self._most = constraints.most_parents
-        self._start = Parents(scores.of(child, self.required), self.required)
-        #: By a set of parents, the sets with one more that score better, the best first.
-        self._better: dict[int, list[Parents]] = {}
-        #: The same among all that are permitted, even if they score worse.
-        self._near: dict[int, list[Parents]] = {}
+        self._start = scores.of(child, self.required)
+        #: By a set of parents, the candidates that improve it: as a set, and ranked with scores.
+        self._better: dict[int, tuple[int, dict[int, float]]] = {}
+        #: That ranking among all that are permitted, even if they score worse.
+        self._near: dict[int, dict[int, float]] = {}
         self._pruned: dict[int, Parents] = {}
-        self._best: dict[int, Parents] = {}
+        self._best: dict[int, Choice] = {}
         #: Families that were found otherwise, the best first.
         self._offered: list[Parents] = []
-        others = list(members(self._permitted & ~self.required))
+        others = _array(self._permitted & ~self.required)
         self.gains = gains = scores.with_each(child, 0, others) - scores.of(child, 0)
+        ranks = np.argsort(-gains, kind="stable")
         #: The others by what each gains as the only parent, with that gain.
-        self.ranked = [(others[n], float(gains[n])) for n in np.argsort(-gains, kind="stable")]
+        self.ranked = list(zip(others[ranks].tolist(), gains[ranks].tolist(), strict=True))
         first = self.ranked[: max(_FIRST, _IN_ALL // len(scores.sizes))]
         self.candidates = self.required | group_of(other for other, _ in first)
+        self._listed = _array(self.candidates)
+
+    def choice(self, allowed: int) -> Choice:
+        """Return the best family found among the candidates `allowed`, and what it hangs on."""
+        if known := self._best.get(allowed):
+            return known
+        found, watched = self._grown(self.required, self._start, allowed)
+        least, barred = found.score + self._tie, ~(allowed | self.required)
+        for other in self._offered:
+            if other.score <= least:
+                break
+            if not (lacking := other.group & barred):
+                found, watched = other, watched | other.group
+                break
+            watched |= lacking
+        self._best[allowed] = known = found, watched
+        return known
 
     def best(self, allowed: int) -> Parents:
-        """Return the best family found among the candidates `allowed`."""
-        found = self._best.get(allowed)
-        if found is None:
-            found = self._grown(self._start, ~(allowed | self.required))
-            for other in self._offered:
-                if other.score <= found.score + self._tie:
-                    break
-                if not other.group & ~allowed:
-                    found = other
-                    break
-            self._best[allowed] = found
-        return found
+        """Return only the family."""
+        return self.choice(allowed)[0]
 
     def offer(self, parents: Parents) -> None:
         """Take a family into account, whatever its kind of model."""
         if parents.group.bit_count() <= self._most and parents not in self._offered:
             bisect.insort(self._offered, parents, key=lambda other: -other.score)
             self.propose(parents.group)
-            for allowed, found in self._best.items():
-                if not parents.group & ~allowed and parents.score > found.score + self._tie:
-                    self._best[allowed] = parents
+            self._best.clear()
 
     def propose(self, group: int) -> bool:
         """Add candidates, and say whether any was new."""
         if new := group & self._permitted & ~self.candidates:
             self.candidates |= new
+            self._listed = _array(self.candidates)
             self._best.clear()
             self._better.clear()
         return bool(new)
@@ -92,55 +104,62 @@ class ParentSearch:
         allowed &= self._permitted
         trials = [present, self.best(allowed & self.candidates)]
         for parent in members(present.group & ~self.required):
-            trials.append(
-                self._grown(self._scored(present.group ^ 1 << parent), ~allowed | 1 << parent)
-            )
-        detour: Parents | None = present
+            group = present.group ^ 1 << parent
+            score = self._scores.of(self.child, group)
+            trials.append(self._grown(group, score, allowed & ~(1 << parent))[0])
+        group = present.group
         for _ in range(2):
-            if detour := detour and self._nearest(detour, allowed):
-                trials.append(self._grown(detour, ~allowed))
+            if group not in self._near:
+                others = _array(self._permitted & ~group)
+                self._near[group] = self._additions(group, others, -np.inf, _NEAREST)
+            if not (bit := next((bit for bit in self._near[group] if bit & allowed), 0)):
+                break
+            trials.append(self._grown(group | bit, self._near[group][bit], allowed)[0])
+            group |= bit
         best = max(trials, key=lambda own: (own.score, own.group))
         return best if best.score > present.score + self._tie else present
 
-    def _nearest(self, parents: Parents, allowed: int) -> Parents | None:
-        """Return the best set with one more parent, even if it scores worse."""
-        if parents.group not in self._near:
-            others = list(members(self._permitted & ~parents.group))
-            self._near[parents.group] = self._additions(parents, others, -np.inf, _NEAREST)
-        return next((own for own in self._near[parents.group] if not own.group & ~allowed), None)
-
-    def _scored(self, group: int) -> Parents:
-        return Parents(self._scores.of(self.child, group), group)
-
-    def _grown(self, parents: Parents, barred: int) -> Parents:
+    def _grown(self, group: int, score: float, allowed: int) -> Choice:
+        watched = 0
         while True:
-            if (better := self._better.get(parents.group)) is None:
-                others = list(members(self.candidates & ~parents.group))
-                better = self._additions(parents, others, parents.score)
-                self._better[parents.group] = better
-            for found in better:
-                if not found.group & barred:
-                    parents = found
-                    break
+            gaining, ranked = self._better.get(group) or self._improvements(group, score)
+            if gaining & allowed:
+                for bit in ranked:
+                    watched |= bit
+                    if bit & allowed:
+                        break
+                group, score = group | bit, ranked[bit]
             else:
-                if (pruned := self._without_worst(parents)).group == parents.group:
-                    return parents
-                parents = pruned
+                watched |= gaining
+                found = self._pruned.get(group) or self._without_worst(group, score)
+                if found.group == group:
+                    return found, watched
+                score, group, _ = found
+
+    def _improvements(self, group: int, score: float) -> tuple[int, dict[int, float]]:
+        ranked = self._additions(group, self._listed, score)
+        self._better[group] = found = sum(ranked), ranked
+        return found
 
     def _additions(
-        self, parents: Parents, others: list[int], least: float, most: int | None = None
-    ) -> list[Parents]:
-        if parents.group.bit_count() >= self._most:
-            return []
-        scores = self._scores.with_each(self.child, parents.group, others)
-        good = np.flatnonzero(scores > least + self._tie)
-        ranked = good[np.argsort(-scores[good], kind="stable")[:most]]
-        pairs = zip(scores[ranked].tolist(), ranked.tolist(), strict=True)
-        return [Parents(score, parents.group | 1 << others[n]) for score, n in pairs]
+        self, group: int, others: Ints, least: float, most: int | None = None
+    ) -> dict[int, float]:
+        """Rank the further parents that score above `least`. Each goes by its bit."""
+        if group.bit_count() >= self._most:
+            return {}
+        scores = self._scores.with_each(self.child, group, others)
+        ranks = (-scores).argsort(kind="stable")[: np.count_nonzero(scores > least + self._tie)]
+        pairs = zip(others[ranks[:most]].tolist(), scores[ranks].tolist(), strict=False)
+        return {1 << other: score for other, score in pairs if not group >> other & 1}
 
-    def _without_worst(self, parents: Parents) -> Parents:
-        if parents.group not in self._pruned:
-            groups = [parents.group ^ 1 << n for n in members(parents.group & ~self.required)]
-            best = max(map(self._scored, groups), default=parents)
-            self._pruned[parents.group] = best if best.score > parents.score else parents
-        return self._pruned[parents.group]
+    def _without_worst(self, group: int, score: float) -> Parents:
+        groups = [group ^ 1 << n for n in members(group & ~self.required)]
+        best = max([(self._scores.of(self.child, own), own) for own in groups], default=(score, 0))
+        self._pruned[group] = found = Parents(*best) if best[0] > score else Parents(score, group)
+        return found
+
+
+def _array(group: int) -> Ints:
+    """Return the members of a set."""
+    octets = np.frombuffer(group.to_bytes(group.bit_length() // 8 + 1, "little"), np.uint8)
+    return np.unpackbits(octets, bitorder="little").nonzero()[0]

@@ -1,7 +1,11 @@
-"""What the user knows of the graph. A set of variables is an integer with a bit for each."""
+"""What the user knows of the graph, and which directions that and the data settle.
+
+A set of variables is an integer with a bit for each.
+"""
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -109,3 +113,36 @@ def checked_constraints(
     groups = [group_of(map(number.__getitem__, parents[name])) for name in names]
     earlier = group_of(map(number.__getitem__, past))
     return Constraints(groups, permitted, most, [number[name] for name in order], earlier)
+
+
+def compelled(parents: Sequence[int], constraints: Constraints) -> set[tuple[int, int]]:
+    """Return the arcs that point the same way in every graph that the data cannot tell from this.
+
+    They follow by Meek's four rules from the open colliders and from what the user knows.
+    """
+    arcs = [(parent, child) for child, group in enumerate(parents) for parent in members(group)]
+    near: list[set[int]] = [set() for _ in parents]
+    for parent, child in arcs:
+        near[parent].add(child)
+        near[child].add(parent)
+    sure = {
+        (parent, child)
+        for parent, child in arcs
+        if constraints.required[child] >> parent & 1
+        or not constraints.permitted[parent] >> child & 1
+        or any(other not in near[parent] | {parent} for other in members(parents[child]))
+    }
+
+    def follows(a: int, b: int) -> bool:
+        into_b = [c for c in near[a] & near[b] if (c, b) in sure]
+        beside = [c for c in into_b if (c, a) not in sure]
+        return (
+            any((c, a) in sure for c in near[a] - near[b])
+            or any((a, c) in sure for c in into_b)
+            or any(d not in near[c] for c, d in itertools.combinations(beside, 2))
+            or any((d, c) in sure for c in into_b for d in near[a] - near[b] - {b})
+        )
+
+    while found := [arc for arc in arcs if arc not in sure and follows(*arc)]:
+        sure.update(found)
+    return sure

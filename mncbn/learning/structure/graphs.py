@@ -15,7 +15,7 @@ from mncbn.learning.structure import blanks
 from mncbn.learning.structure.constraints import Constraints
 from mncbn.learning.structure.found import Found
 from mncbn.learning.structure.models import uniform
-from mncbn.learning.structure.observed import pruned_by_observed
+from mncbn.learning.structure.pruning import pruned_by_observed
 from mncbn.learning.structure.scores import Kind, Scores, arc_cost
 from mncbn.learning.structure.search import Search
 from mncbn.learning.structure.settings import LearnSettings

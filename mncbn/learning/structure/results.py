@@ -12,8 +12,7 @@ from mncbn.ir.networks.base import BaseNetwork
 from mncbn.learning.blas import one_blas_thread
 from mncbn.learning.families.choice import ModelChoice, choose
 from mncbn.learning.families.counts import parameter_price
-from mncbn.learning.structure.constraints import Constraints, members
-from mncbn.learning.structure.directions import compelled
+from mncbn.learning.structure.constraints import Constraints, compelled, members
 from mncbn.learning.structure.found import Found, compact_families
 from mncbn.learning.structure.models import Graph
 from mncbn.learning.structure.samples import Sample

@@ -26,6 +26,8 @@ _PRIOR_CASES = 1.0
 _CASES_EACH = 10
 #: Counting a cell by its index takes about as long as this many words of bits, in NumPy and in C++.
 _WORDS_PER_CELL, _NATIVE_WORDS_PER_CELL = 5, 16
+#: C++ counts so many words at once, and a remainder slowly.
+_VECTOR = 8
 
 
 def arc_cost(variables: int, cases: float) -> float:
@@ -69,26 +71,35 @@ class Scores:
         # Cases of one weight are counted in whole numbers of it, by bits.
         self._weights = cases.weights if np.ptp(cases.weights) else None
         self._unit = cases.weights[0] if self._weights is None else 1.0
-        self._n_log_n: Floats = xlogy(*[np.arange(count + 1) * self._unit] * 2)
+        terms = xlogy(*[np.arange(count + 1) * self._unit] * 2)
+        # Sums of multiples of this are exact, so C++ and NumPy agree to the last bit.
+        grain = np.spacing(4 * (abs(terms[-1]) + count * abs(terms[1])))
+        self._n_log_n: Floats = np.round(terms / grain) * grain
         #: For each variable and state, a bit for each case.
         self._bits: list[Bits] = []
         self._starts, words = np.cumsum([0, *sizes]), -(-count // 64)
+        words += -words % _VECTOR if words > _VECTOR else 0
         self._all_bits = np.empty((self._starts[-1], words), np.uint64)
         for row, size, start in zip(codes, sizes, self._starts, strict=False):
             flags = np.zeros((size, words * 64), bool)
             flags[:, :count] = row == np.arange(size)[:, np.newaxis]
             self._bits.append(self._all_bits[start : start + size])
             self._bits[-1][:] = np.packbits(flags, axis=1).view(np.uint64)
+        self._count, self._native = count, None
+        if instruction_sets() and self._weights is None:
+            from mncbn.runtime.backends.native import _kernels
+
+            self._native = _kernels.count
         self._known: dict[tuple[int, int], float] = {}
 
     def of(self, child: int, parents: int) -> float:
         """Return a family's score, or minus infinity if its table is too large."""
         if (key := (child, parents)) not in self._known:
             if last := parents.bit_length():
-                (score,) = self.with_each(child, parents ^ 1 << last - 1, [last - 1])
+                score = self.with_each(child, parents ^ 1 << last - 1, np.array([last - 1]))[0]
             else:
                 counts = np.bincount(self._codes[child], self._weights, self._sizes[child])
-                (score,) = self._scored(counts.reshape(1, -1, 1), 1, np.ones(1, int))
+                score = self._scored(counts.reshape(1, -1, 1), np.ones(1, int))[0]
             self._known[key] = float(score)
         return self._known[key]
 
@@ -109,31 +120,28 @@ class Scores:
         """Name a set of variables."""
         return tuple(self.names[number] for number in members(group))
 
-    def with_each(self, child: int, parents: int, others: Sequence[int]) -> Floats:
+    def with_each(self, child: int, parents: int, others: Ints) -> Floats:
         """Return the family's score with each of `others` as a further parent."""
-        rows, size, sizes = self.rows(parents), self._sizes[child], self.sizes[list(others)]
-        cells, columns = rows * size, int(sizes.sum())
-        if cells * 2 > MOST_ENTRIES or not len(others):
-            return np.full(len(others), -np.inf)
-        if (
-            len(others) > 1
-            and max(cells * columns, len(others) * len(self.cases) / 8) > MOST_ENTRIES
-        ):
-            half = len(others) // 2
-            parts = [self.with_each(child, parents, p) for p in (others[:half], others[half:])]
+        axes, sizes, count = [*members(parents), child], self.sizes[others], len(others)
+        size, cells = self._sizes[child], math.prod([self._sizes[axis] for axis in axes])
+        entries = cells * sum(sizes.tolist())
+        if cells * 2 > MOST_ENTRIES or not count or (count == 1 and entries > MOST_ENTRIES):
+            return np.full(count, -np.inf)
+        if count > 1 and max(entries, count * self._count / 8) > MOST_ENTRIES:
+            parts = [self.with_each(child, parents, part) for part in np.array_split(others, 2)]
             return np.concatenate(parts)
-        if cells * columns > MOST_ENTRIES:
-            return np.array([-np.inf])
-        axes, words = [*members(parents), child], cells * columns / len(others) / 64
-        if self._weights is not None:
-            counts = self._by_index(axes, others, cells)
-        elif instruction_sets() and words < _NATIVE_WORDS_PER_CELL:
-            counts = self._natively(axes, others, (cells, columns))
-        elif words < _WORDS_PER_CELL:
+        words, arcs = entries / count / 64, self.arc_cost * len(axes)
+        if self._native and words < _NATIVE_WORDS_PER_CELL:
+            given = self._all_bits, self._starts, np.array(axes), others
+            if self.kind == "bic":
+                self._native(*given, fits := np.empty(count), self._n_log_n)
+                return fits - (self.price * (cells - cells // size) * sizes + arcs)
+            self._native(*given, counts := np.empty((cells, entries // cells), np.int64))
+        elif self._weights is None and words < _WORDS_PER_CELL:
             counts = self._by_bits(axes, others)
         else:
             counts = self._by_index(axes, others, cells)
-        return self._scored(counts.reshape(rows, size, -1), rows, sizes) - self.arc_cost * len(axes)
+        return self._scored(counts.reshape(cells // size, size, -1), sizes, arcs)
 
     def _fit(self, counts: Ints) -> Floats:
         """Return the log-likelihood of counts along the second axis, under their own ratios."""
@@ -149,19 +157,12 @@ class Scores:
             cells += self._codes[axis]
         return cells
 
-    def _natively(self, axes: Sequence[int], others: Sequence[int], shape: tuple[int, int]) -> Ints:
-        from mncbn.runtime.backends.native import _kernels
-
-        counts = np.empty(shape, np.int64)
-        _kernels.count(self._all_bits, self._starts, np.array(axes), np.array(others), counts)
-        return counts
-
-    def _by_bits(self, axes: Sequence[int], others: Sequence[int]) -> Ints:
+    def _by_bits(self, axes: Sequence[int], others: Ints) -> Ints:
         """Count no empty cell, and find each last state by subtraction."""
         cells = self._bits[axes[0]]
         for axis in axes[1:]:
             cells = (cells[:, np.newaxis] & self._bits[axis]).reshape(-1, cells.shape[1])
-        totals, sizes = np.bitwise_count(cells).sum(axis=1, dtype=int), self.sizes[list(others)]
+        totals, sizes = np.bitwise_count(cells).sum(axis=1, dtype=int), self.sizes[others]
         seen, lasts = np.flatnonzero(totals), sizes.cumsum() - 1
         counts, counted = np.zeros((len(cells), lasts[-1] + 1), int), np.ones(lasts[-1] + 1, bool)
         counted[lasts] = False
@@ -173,23 +174,23 @@ class Scores:
         )
         return counts
 
-    def _by_index(self, axes: Sequence[int], others: Sequence[int], count: int) -> Ints:
+    def _by_index(self, axes: Sequence[int], others: Ints, count: int) -> Ints:
         cells, parts = self._cells(axes), []
-        starts = {size: cells * size for size in set(self.sizes[list(others)].tolist())}
+        starts = {size: cells * size for size in set(self.sizes[others].tolist())}
         for other in others:
             size = int(self.sizes[other])
             found = np.bincount(starts[size] + self._codes[other], self._weights, count * size)
             parts.append(found.reshape(count, size))
         return np.concatenate(parts, axis=1)
 
-    def _scored(self, counts: Ints, rows: int, sizes: Ints) -> Floats:
+    def _scored(self, counts: Ints, sizes: Ints, arcs: float = 0) -> Floats:
         """The axes are the parents' states, the child's, and those of each other in turn."""
-        size, starts = counts.shape[1], sizes.cumsum() - sizes
+        (rows, size, _), starts = counts.shape, sizes.cumsum() - sizes
         if self.kind == "bic":
             fits = np.add.reduceat(self._fit(counts).sum(axis=0), starts)
-            return np.asarray(fits - self.price * rows * (size - 1) * sizes)
+            return np.asarray(fits - (self.price * (rows * (size - 1)) * sizes + arcs))
         terms = _bdeu(counts * self._unit, _PRIOR_CASES / (rows * sizes.repeat(sizes)))
-        return np.asarray(np.add.reduceat(terms.sum(axis=0), starts))
+        return np.asarray(np.add.reduceat(terms.sum(axis=0), starts) - arcs)
 
 
 def _common(first: Bits, second: Bits) -> Ints:

@@ -2,15 +2,15 @@
 
 Each of several starts climbs over orders of the variables, and is crossed with the best graph so
 far. An order chooses among a few candidate parents for each variable, so between climbs the search
-adds to those, and offers compact families.
+adds to those, and offers compact families. Only the best graph is shaken, which is costly.
 """
 
 from __future__ import annotations
 
 import itertools
+import random
 from collections.abc import Callable, Sequence
 
-import networkx as nx
 import numpy as np
 
 from mncbn.learning.blas import one_blas_thread
@@ -18,7 +18,7 @@ from mncbn.learning.families import choice
 from mncbn.learning.structure.candidates import TIE, Parents, ParentSearch
 from mncbn.learning.structure.constraints import Constraints, group_of, members
 from mncbn.learning.structure.found import Found, compact_families
-from mncbn.learning.structure.orders import VariableOrder, crossed
+from mncbn.learning.structure.orders import VariableOrder, children, crossed, total
 from mncbn.learning.structure.pruning import Pruning
 from mncbn.learning.structure.scores import Scores
 
@@ -29,12 +29,15 @@ _POOL = 64
 #: If very many variables are related to a child, a wide family is costly to seek. That is done only
 #: if the child's entropy would pay for so many parents.
 _AFFORDABLE = 40
-#: The orders that a full search starts from, and the tries at leaving a local optimum from each.
-_STARTS, _SHAKES = 11, 24
-#: Few variables get more starts: this many divided by their number, up to twice as many.
-_IN_ALL = 1600
-#: The search ends once so many further starts have come to its best score on their own.
-_AGREEING = 4
+#: The most orders that a full search starts from, and the most rounds on its best graph.
+_STARTS = 22
+#: It stops starting once so many starts have come to its best score on their own, or so many in a
+#: row have added nothing.
+_AGREEING, _IDLE_STARTS = 2, 10
+#: The rounds end once so many in a row have gained nothing.
+_IDLE_ROUNDS = 2
+#: A round tries to leave the local optimum once for so many variables.
+_VARIABLES_EACH = 3
 
 
 class Search:
@@ -46,6 +49,8 @@ class Search:
         self.scores, self._constraints, self._compact, self._rng = scores, constraints, compact, rng
         self._tie = TIE * scores.total
         self._families = [ParentSearch(n, scores, constraints) for n in range(len(scores.sizes))]
+        draws = random.Random(int(rng.integers(2**63)))  # Quicker than NumPy for single numbers.
+        self._order = VariableOrder(self._families, self._tie, draws)
         #: Each child, with its parents at the time, for which only a narrow family was sought.
         self._narrowed: set[tuple[int, int]] = set()
         #: For each variable, the pools that compact families chose from, with all that they took.
@@ -57,27 +62,26 @@ class Search:
 
         `report` gets the share that is done.
         """
-        starts = round(effort * np.clip(_IN_ALL / len(start), _STARTS, 2 * _STARTS))
-        begun = itertools.count(1)
+        starts, begun, order = round(effort * _STARTS), itertools.count(1), self._order
 
         def advance() -> None:
             report(next(begun) / (starts + 2))
 
-        order = VariableOrder(self._families, start, self._tie, self._rng)
-        self._settle(order, compact=False)
-        best = self._improved(order)
-        if self._compact and starts:
+        order.arrange(start)
+        self._settle(compact=False)
+        best = self._polish()
+        if self._compact:
             # Tables come first. Later starts can use the compact families that those suggest.
             early = (starts - 1) // 2
             order.rearrange(best := self._restarted(best, early, advance))
-            self._settle(order, compact=True)
+            self._settle(compact=True)
             best = self._restarted(crossed(best, order.graph()), starts - early, advance)
         else:
             best = self._restarted(best, starts - 1, advance)
         order.rearrange(best)
-        self._settle(order, self._compact)
-        self._improved(order)
-        self._settle(order, self._compact)
+        self._settle(self._compact)
+        self._shake(starts)
+        self._settle(self._compact)
         found = Found(order.graph(), order.variables(), self._constraints)
         pruning = Pruning(self.scores, self._constraints, compact=True)
         return pruning.without_needless_triangles(found)
@@ -86,39 +90,48 @@ class Search:
         self, best: list[Parents], starts: int, advance: Callable[[], None]
     ) -> list[Parents]:
         """Cross `best` with the graphs of further starts, until enough of them agree with it."""
-        agreeing = 0
+        agreeing = idle = 0
         for _ in range(starts):
             advance()
-            order = VariableOrder(self._families, self._by_dependence(), self._tie, self._rng)
-            order.climb(self._rng.permutation(len(best)).tolist())
-            before, own = _total(best), self._improved(order)
+            self._order.arrange(self._by_dependence())
+            self._order.climb(range(len(best)))
+            before, climbed, own = total(best), total(self._order.graph()), self._polish()
+            if self._tie < before - total(own) < total(own) - climbed:  # It is catching up.
+                own = self._polish()
             best = crossed(best, own)
-            if _total(best) > before + self._tie:
-                agreeing = 0
-            elif _total(own) > before - self._tie:
-                agreeing += 1
-            if agreeing == _AGREEING:
+            if total(best) > before + self._tie:
+                agreeing = idle = 0
+            else:
+                agreeing, idle = agreeing + (total(own) > before - self._tie), idle + 1
+            if agreeing == _AGREEING or idle == _IDLE_STARTS:
                 break
         return best
 
-    def _improved(self, order: VariableOrder) -> list[Parents]:
-        """Try to leave a local optimum, and return the graph that the order ends with."""
-        for _ in range(2):
-            order.rearrange(self._polished(order.graph()))
-            for _ in range(_SHAKES // 2):
+    def _shake(self, rounds: int) -> None:
+        """Try to leave the local optimum, for as long as that gains."""
+        order, idle = self._order, 0
+        for _ in range(rounds):
+            before = total(order.graph())
+            self._polish()
+            for _ in range(len(self._families) // _VARIABLES_EACH + _VARIABLES_EACH):
                 order.shake()
-        return order.graph()
+            idle = 0 if total(order.graph()) > before + self._tie else idle + 1
+            if idle == _IDLE_ROUNDS:
+                break
 
-    def _polished(self, graph: Sequence[Parents]) -> list[Parents]:
-        """Let each variable in turn choose among all that do not descend from it."""
-        graph = list(graph)
-        arcs = nx.from_dict_of_lists(dict(enumerate(members(p.group) for p in graph)), nx.DiGraph)
+    def _polish(self) -> list[Parents]:
+        """Let each variable choose among all that do not descend from it, and climb from there."""
+        below = children(graph := self._order.graph())
         for child, own in enumerate(self._families):
-            present = graph[child]
-            graph[child] = own.polished(present, ~group_of(nx.ancestors(arcs, child)))
-            arcs.remove_edges_from((child, parent) for parent in members(present.group))
-            arcs.add_edges_from((child, parent) for parent in members(graph[child].group))
-        return graph
+            descendants, waiting = 0, below[child]
+            while waiting:
+                descendants |= 1 << (last := waiting.bit_length() - 1)
+                waiting = (waiting | below[last]) & ~descendants
+            present, graph[child] = graph[child], own.polished(graph[child], ~descendants)
+            for parent in members(present.group ^ graph[child].group):
+                below[parent] ^= 1 << child
+        self._order.rearrange(graph)
+        return self._order.graph()
 
     def _by_dependence(self) -> list[int]:
         """Draw an order by how much each variable depends on all others.
@@ -127,26 +140,29 @@ class Search:
         """
         power, noise = self._rng.uniform(0, 0.4), self._rng.lognormal(0, 0.1, len(self._families))
         keys = noise * [(own.gains[own.gains > 0] ** power).sum() for own in self._families]
-        children = {n: members(own.required) for n, own in enumerate(self._families)}
-        required = nx.from_dict_of_lists(children, nx.DiGraph).reverse()
-        return list(nx.lexicographical_topological_sort(required, keys.__getitem__))
+        for child in self._constraints.order:  # None comes before a required parent.
+            for parent in members(self._constraints.required[child]):
+                keys[child] = max(keys[child], keys[parent])
+        return sorted(self._constraints.order, key=keys.__getitem__)
 
-    def _settle(self, order: VariableOrder, compact: bool) -> None:
+    def _settle(self, compact: bool) -> None:
         """Climb, and add candidates and perhaps compact families, until there are no new ones."""
-        families = self._families
+        families, order = self._families, self._order
         changed: Sequence[int] = range(len(families))
         for _ in range(_ROUNDS):
-            order.climb(self._rng.permutation(changed).tolist())
+            order.climb(changed)
             news, earlier = [], 0
             for child, present in [(n, order.parents(n)) for n in order.variables() if compact]:
                 if self._offer_compact(families[child], present, earlier):
                     news.append(child)
                 earlier |= 1 << child
+            if news:
+                order.arrange(order.variables())
             # An arc can turn only if its ends, and a child's parents, are each other's candidates.
             for child, group in [(n, order.parents(n).group) for n in order.variables()]:
                 for parent in members(group):
                     news += [parent] * families[parent].propose(group | 1 << child)
-            order.refresh()
+            order.arrange(order.variables())
             if not (changed := sorted(set(news))):
                 return
         order.climb(changed)
@@ -187,7 +203,3 @@ class Search:
                         offered = True
                 self._pools[child].append((group, used))
         return offered
-
-
-def _total(graph: Sequence[Parents]) -> float:
-    return sum(own.score for own in graph)

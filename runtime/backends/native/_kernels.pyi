@@ -42,10 +42,15 @@ def count(
     starts: NDArray[Any],
     axes: NDArray[Any],
     others: NDArray[Any],
-    counts: NDArray[Any],
+    results: NDArray[Any],
+    n_log_n: NDArray[Any] = ...,
     /,
 ) -> None:
-    """Count the cases in each joint state of `axes`, beside each state of each of `others`."""
+    """Count the cases in each joint state of `axes`, beside each state of each of `others`.
+
+    With `n_log_n` of every count, give for each of `others` only the log-likelihood of the last
+    axis, given it and the other axes.
+    """
 
 def xla_handler() -> object | None:
     """Return the handler of XLA's custom call, if XLA's headers were there for the build."""

@@ -13,12 +13,10 @@ from scipy.special import gammaln
 import mncbn
 from mncbn import ModelError, NoisyOr, Table
 from mncbn.learning.structure.candidates import Parents
-from mncbn.learning.structure.constraints import checked_constraints, group_of
-from mncbn.learning.structure.directions import compelled
+from mncbn.learning.structure.constraints import checked_constraints, compelled, group_of
 from mncbn.learning.structure.found import Found
 from mncbn.learning.structure.graphs import find_graph
-from mncbn.learning.structure.observed import _ObservedGains
-from mncbn.learning.structure.pruning import Deletion, Pruning
+from mncbn.learning.structure.pruning import Deletion, Pruning, _ObservedGains
 from mncbn.learning.structure.settings import LearnSettings
 from mncbn.learning.weighted import Weighted
 from mncbn.queries.sample import completed
