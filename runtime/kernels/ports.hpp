@@ -31,13 +31,17 @@ Four picked(Four a, Four b) {
 }
 
 // Copies a matrix of `rows` by `columns` to its transpose. It may read anything before `end`.
+// The processor cannot foresee such reads, so the next block is fetched meanwhile, from `ahead` on.
 template <class From, class To>
 void transpose(const From* from, Index from_stride, const From* end, To* to, Index to_stride,
-               Index rows, Index columns) {
+               Index rows, Index columns, const void* ahead) {
     typedef To Converted __attribute__((vector_size(4 * sizeof(To))));
     // Tiles of four by four go through a square at a time, which stays in the first-level cache.
     constexpr Index kSide = 64;
-    auto tile = [=](Index row, Index column, Index wanted) {
+    auto next = reinterpret_cast<std::uintptr_t>(ahead);
+    auto tile = [=](Index row, Index column, Index wanted) mutable {
+        __builtin_prefetch(reinterpret_cast<const void*>(next), 0, 2);
+        next += wanted * sizeof(Four);
         Four x[4];
         for (int k = 0; k < 4; ++k) std::memcpy(x + k, from + (row + k) * from_stride + column, 16);
         const Four low01 = picked<0, 4, 1, 5>(x[0], x[1]), high01 = picked<2, 6, 3, 7>(x[0], x[1]);
@@ -144,7 +148,7 @@ struct Transfer {
         each_array(port, step, frame, [&](const Array& array, Index at, Index row, Index rows) {
             auto turn = [&](const auto* data) {
                 transpose(data + at, array.stride, data + array.count, out + row * width, width,
-                          live, rows);
+                          live, rows, data + (frame.first + live) * array.stride);
             };
             array.type == Type::Float ? turn(reinterpret_cast<const Given*>(array.data))
                                       : with_integers(array, turn);
@@ -174,7 +178,8 @@ struct Transfer {
             } else if (Given* data = reinterpret_cast<Given*>(array.data) + at; IsWide) {
                 each(data, [&](const T* number) { return get(number, frame); });
             } else {
-                transpose(from, width, from + rows * width, data, array.stride, rows, live);
+                transpose(from, width, from + rows * width, data, array.stride, rows, live,
+                          array.data + (frame.first + live) * array.stride * sizeof(Given));
             }
         });
     }

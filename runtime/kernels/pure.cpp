@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <condition_variable>
 #include <cstring>
 #include <stdexcept>
 #include <utility>
@@ -13,6 +14,7 @@ namespace mncbn {
 namespace {
 
 constexpr Index kLineBytes = 64, kMostFailures = 4;
+constexpr std::chrono::microseconds kSpin{100};
 // A block of fewer cases says little of the others.
 constexpr Index kLeastSample = 8;
 // The process keeps one region up to this size, since fresh pages are slow to touch.
@@ -56,6 +58,34 @@ class Memory {
 
     Held own_;
 };
+
+// As `in_parallel`, on the caller's pool, whose threads start sooner than new ones. They may all be
+// busy, so this thread runs any job that none has begun.
+template <class Job>
+void in_pool(const Request& request, Index count, const Job& job) noexcept {
+    struct Progress {
+        std::atomic<Index> begun{0}, done{0};
+        std::mutex mutex;
+        std::condition_variable finished;
+    };
+    const auto progress = std::make_shared<Progress>();
+    const auto work = [progress, count, &job]() noexcept {
+        for (Index number; (number = progress->begun++) < count;) {
+            FlushToZero flush;
+            job(number);
+            std::lock_guard lock(progress->mutex);
+            if (++progress->done == count) progress->finished.notify_one();
+        }
+    };
+    for (Index helper = 1; helper < count; ++helper) request.schedule(work);
+    work();
+    // The others end at about the same time, and waking from a sleep takes longer than that.
+    const auto until = std::chrono::steady_clock::now() + kSpin;
+    while (progress->done < count && std::chrono::steady_clock::now() < until) {
+    }
+    std::unique_lock lock(progress->mutex);
+    progress->finished.wait(lock, [&] { return progress->done == count; });
+}
 
 // Counts the entries of one case, or of all if the port does not vary by case.
 Index entries_of(const Port& port) {
@@ -201,7 +231,7 @@ PureTape::Verdict PureTape::attempt(const Request& request, double floor, double
         }
         return 4 * count >= frame.live;
     };
-    in_parallel(dealer.workers, [&](Index worker) {
+    in_pool(request, dealer.workers, [&](Index worker) {
         Frame frame = frame_of(worker);
         Index failed = 0;  // In a row. After a few, the other blocks are not worth trying.
         dealer.deal(worker, [&](Index block) {

@@ -42,6 +42,8 @@ struct Request {
     std::vector<Attempt> attempts;
     // The tape's first result, which warns of underflow, is left out.
     std::vector<Port> operands, results;
+    // Has another thread run a task, at some later time.
+    std::function<void(std::function<void()>)> schedule;
 };
 
 class PureTape {

@@ -66,10 +66,11 @@ std::vector<Port> ports_of(Words words, std::size_t buffers, Index cases, const 
     return ports;
 }
 
-ffi::Error run(ffi::AnyBuffer code, ffi::AnyBuffer terms, ffi::AnyBuffer constants,
-               ffi::RemainingArgs operands, ffi::RemainingRets results, std::string_view digest,
-               Words operand_ports, Words result_ports, std::int64_t itemsize, std::int64_t cases,
-               std::int64_t threads, std::int64_t room, ffi::Span<const double> numbers) try {
+ffi::Error run(ffi::ThreadPool pool, ffi::AnyBuffer code, ffi::AnyBuffer terms,
+               ffi::AnyBuffer constants, ffi::RemainingArgs operands, ffi::RemainingRets results,
+               std::string_view digest, Words operand_ports, Words result_ports,
+               std::int64_t itemsize, std::int64_t cases, std::int64_t threads, std::int64_t room,
+               ffi::Span<const double> numbers) try {
     auto operand = [&](std::size_t at) { return operands.get<ffi::AnyBuffer>(at).value(); };
     auto result = [&](std::size_t at) { return *results.get<ffi::AnyBuffer>(at).value(); };
     itemsize = itemsize == 4 ? 4 : 8;
@@ -80,7 +81,8 @@ ffi::Error run(ffi::AnyBuffer code, ffi::AnyBuffer terms, ffi::AnyBuffer constan
     tape_for(digest, code, terms, constants)
         ->run({itemsize, cases, threads, room, attempts,
                ports_of(operand_ports, operands.size(), cases, operand),
-               ports_of(result_ports, results.size(), cases, result)});
+               ports_of(result_ports, results.size(), cases, result),
+               [&](std::function<void()> task) { pool.Schedule(std::move(task)); }});
     return ffi::Error::Success();
 } catch (const std::invalid_argument& error) {
     return ffi::Error::InvalidArgument(error.what());
@@ -90,6 +92,7 @@ ffi::Error run(ffi::AnyBuffer code, ffi::AnyBuffer terms, ffi::AnyBuffer constan
 
 XLA_FFI_DEFINE_HANDLER(kHandler, run,
                        ffi::Ffi::Bind()
+                           .Ctx<ffi::ThreadPool>()
                            .Arg<ffi::AnyBuffer>()
                            .Arg<ffi::AnyBuffer>()
                            .Arg<ffi::AnyBuffer>()
