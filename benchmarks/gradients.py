@@ -8,6 +8,7 @@ import argparse
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -15,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import mncbn
-from benchmarks import machine, markdown
+from benchmarks import machine, markdown, networks
 from benchmarks.measurement import check_agreement
 from benchmarks.timing import best_time, elapsed
 
@@ -95,21 +96,22 @@ def hidden_markov(states: int, cases: int, steps: int = 50) -> Job:
     return net, {"y": _one_hot(rng, max(cases // 8, 1), steps, READINGS)}, by_hand
 
 
+def _mean_log(program: Any, logits: Any, masks: Any) -> jax.Array:
+    return jax.vmap(partial(program.log_evidence, logits, log_params=True))(masks).mean()
+
+
 def compared(job: Job) -> tuple[float, float, float, float]:
     """Return the seconds of the first call and of a warm one, by hand and in mncbn."""
     net, masks, by_hand = job
     program = mncbn.compile(net)
     logits = jax.device_put(program.logits)
 
-    def ours(logits: Any, masks: Any) -> jax.Array:
-        return jax.vmap(partial(program.log_evidence, logits, log_params=True))(masks).mean()
-
     def measure(loss: Loss) -> tuple[float, float, Any]:
         function = jax.jit(jax.value_and_grad(loss))
         call = partial(lambda: jax.block_until_ready(function(logits, masks)))
         return elapsed(call), best_time(call, 5), call()[1]
 
-    theirs, own = measure(by_hand), measure(ours)
+    theirs, own = measure(by_hand), measure(partial(_mean_log, program))
     check_agreement(own[2], theirs[2], 1e-3)
     return theirs[0], own[0], theirs[1], own[1]
 
@@ -129,42 +131,56 @@ def rows(sizes: list[int], cases: int) -> Iterator[dict[str, str]]:
             }
 
 
+def _timed(function: Callable[..., Any], *arguments: Any) -> tuple[float, float]:
+    """Return the seconds of a function's first call under `jit`, and of a warm one."""
+    compiled, given = jax.jit(function), jax.device_put(arguments)
+    call = partial(lambda: jax.block_until_ready(compiled(*given)))
+    return elapsed(call), min(best_time(call, 1) for _ in range(4))
+
+
 def many_findings(cases: int) -> Iterator[tuple[str, float]]:
     """Time 200 findings a case, whose probability float32 cannot hold, over the time of ten."""
     net = latent_class(8, 1, items=200)[0]
     items = [name for name in net.variables if name != "class"]
     many = np.random.default_rng(0).integers(READINGS, size=(16 * cases, len(items)), dtype=np.int8)
     few = np.where(np.arange(len(items)) < 10, many, -1).astype(np.int8)
-    seconds = []
+    seconds: dict[str, list[float]] = {"`query_batch`": [], "`value_and_grad`": []}
     for dtype, indices in (("float32", many), ("float32", few), ("float64", many)):
         program = mncbn.compile(net, targets=["class"], observed=items, dtype=dtype).warmup()
-        seconds.append(best_time(partial(program.query_batch, indices=indices), 5))
-    yield "200 findings a case, over ten, in float32", seconds[0] / seconds[1]
-    yield "200 findings a case in float32, over float64", seconds[0] / seconds[2]
+        seconds["`query_batch`"].append(best_time(partial(program.query_batch, indices=indices), 5))
+        with jax.enable_x64(dtype == "float64"):
+            masks, loss = program.encode(indices=indices[:cases]), partial(_mean_log, program)
+            timing = _timed(jax.value_and_grad(loss), program.logits, masks)
+        seconds["`value_and_grad`"].append(timing[1])
+    for job, (of_many, of_few, in_float64) in seconds.items():
+        yield f"{job}: 200 findings a case, over ten, in float32", of_many / of_few
+        yield f"{job}: 200 findings a case in float32, over float64", of_many / in_float64
 
 
-def one_entry(cases: int) -> Iterator[tuple[str, float]]:
-    """Time a `vmap` over the largest entry of `params`, and a first call with traced indices."""
-    net = mncbn.random_network(60, seed=0)
-    program = mncbn.compile(net)
-    params, name = jax.device_put(program.params), max(net.params, key=lambda n: net.params[n].size)
-    drawn = program.sample(cases, seed=0)
+def other_batches(net: mncbn.Network, cases: int) -> dict[str, float]:
+    """With the leaves observed, time batches of positions and of parameters."""
+    parents = {parent for model in net.models.values() for parent in model.parents}
+    program = mncbn.compile(net, observed=[name for name in net.variables if name not in parents])
+    drawn, score = program.sample(cases, seed=0), program.log_evidence
     indices = np.transpose([drawn[own].cat.codes for own in program.observed])
-    indices[:, ::2] = -1
-    masks = jax.device_put(program.encode(indices=indices))
-    case, rows = {key: mask[0] for key, mask in masks.items()}, jnp.stack([params[name]] * cases)
+    masks, case = program.encode(indices=indices), program.encode(indices=indices[0])
+    params, name = jax.device_put(program.params), max(net.params, key=lambda n: net.params[n].size)
+    stacks = {key: np.tile(rows, (cases, 1, 1)) for key, rows in net.params.items()}
 
-    def timed(one: Callable[[Any], jax.Array], batch: Any) -> tuple[float, float]:
-        function = jax.jit(jax.vmap(one))
-        call = partial(lambda: jax.block_until_ready(function(batch)))
-        return elapsed(call), best_time(call, 5)
+    def mapped(one: Callable[[Any], Any], batch: Any) -> tuple[float, float]:
+        return _timed(jax.vmap(one), batch)
 
-    timed(partial(program.log_evidence, params), masks)  # This makes the plan.
-    by_masks = timed(partial(program.log_evidence, params), masks)
-    by_rows = timed(lambda own: program.log_evidence({**params, name: own}, case), rows)
-    encoding = timed(lambda own: program.log_evidence(params, program.encode(indices=own)), indices)
-    yield "`vmap` over one entry of `params`, over one over masks", by_rows[1] / by_masks[1]
-    yield "A first call with `encode(indices=)`, over one without", encoding[0] / by_masks[0]
+    mapped(partial(score, params), masks)  # This makes the plan.
+    by_masks = mapped(partial(score, params), masks)
+    encoding = mapped(lambda own: score(params, program.encode(indices=own)), indices)
+    by_entry = mapped(lambda rows: score({**params, name: rows}, case), stacks[name])
+    by_all = mapped(lambda own: score(own, case), stacks)
+    reading = mapped(lambda own: sum(rows.sum() for rows in own.values()), stacks)
+    return {
+        "First call with `encode(indices=)`, over without": encoding[0] / by_masks[0],
+        "`vmap` over the largest table, over masks": by_entry[1] / by_masks[1],
+        "`vmap` over all `params`, over summing them": by_all[1] / reading[1],
+    }
 
 
 def main() -> None:
@@ -172,11 +188,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--states", type=int, nargs="+", default=[4, 16, 64, 256])
     parser.add_argument("--cases", type=int, default=1024)
+    parser.add_argument("--networks", nargs="*", default=["hepar2", "win95pts", "andes", "pigs"])
+    parser.add_argument("--data", type=Path, default=networks.DEFAULT_DATA)
     arguments = parser.parse_args()
     print(machine.describe(["mncbn", "jax"]), end="\n\n")
     print(markdown.table(list(rows(arguments.states, arguments.cases))), end="\n\n")
-    ratios = [*many_findings(arguments.cases), *one_entry(arguments.cases)]
-    print(markdown.table([{"Job": job, "Time": markdown.figure(ratio)} for job, ratio in ratios]))
+    ratios = many_findings(arguments.cases)
+    jobs = [{"Job": job, "Time": markdown.figure(ratio)} for job, ratio in ratios]
+    print(markdown.table(jobs), end="\n\n")
+    found = []
+    for name in arguments.networks:
+        net = mncbn.load(networks.locate(name, arguments.data))
+        figures = other_batches(net, arguments.cases).items()
+        found.append({"Network": name} | {job: markdown.figure(ratio) for job, ratio in figures})
+    if found:
+        print(markdown.table(found))
 
 
 if __name__ == "__main__":

@@ -14,13 +14,17 @@ from tests.networks import clinic
     [
         (over_time, "--scale 0.003 --unrolled 2", 8),
         (deciding, "--cases 20", 1),
-        (gradients, "--states 2 --cases 8", 9),
+        (gradients, "--states 2 --cases 8 --networks", 9),
     ],
 )
 def test_a_small_run(benchmark, options, rows, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["benchmark", *options.split()])
     benchmark.main()
     assert capsys.readouterr().out.count("\n|") == rows + 2
+
+
+def test_batches_of_positions_and_of_parameters():
+    assert [ratio > 0 for ratio in gradients.other_batches(clinic(), 8).values()] == [True] * 3
 
 
 def test_the_benchmarks_own_score_and_distance():
