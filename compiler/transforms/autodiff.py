@@ -66,18 +66,19 @@ def pull_back(
     seeds: Collection[tuple[int, int]],
     active: Collection[int],
     visit: Callable[[int, int], None] = lambda value, adjoint: None,
+    alike: Mapping[tuple[int, int], int] | None = None,
 ) -> dict[int, int]:
     """Given pairs of a value and its adjoint, add the adjoints of the `active` values before them.
 
     On the way, each step must be linear in each active operand. An upward sweep is, and its
     adjoints are the downward messages. `visit` sees each value with its finished adjoint.
+    `alike` is what `repeated_reads` gives.
     """
     adjoints: dict[int, int] = {}
     #: The adjoints of each value's pieces, by where they start.
     pieces: dict[int, dict[int, int]] = {}
     #: For each value that many like steps read, their adjoints and their other operands.
     pairs: dict[int, dict[int, list[tuple[int, int]]]] = {}
-    alike = _alike(builder, active)
 
     def credit(value: int, term: int) -> None:
         known = adjoints.get(value)
@@ -88,7 +89,7 @@ def pull_back(
     for number in range(max(adjoints, default=-1), -1, -1):
         if number in pieces:
             credit(number, _pieced_together(builder, pieces[number], number))
-        for group in pairs.get(number, {}).values():
+        for group in pairs[number].values() if number in pairs else ():
             credit(number, builder.contract(*_stacked(builder, group), builder.scope(number)))
         if number not in adjoints:
             continue
@@ -100,7 +101,7 @@ def pull_back(
                 source = Piece(start, start := start + builder.size(operand))
             if operand not in active:
                 continue
-            if (first := alike.get((number, position))) is not None:
+            if alike and (first := alike.get((number, position))) is not None:
                 group = pairs.setdefault(operand, {}).setdefault(first, [])
                 group.append((term, operands[1 - position]))
             elif op is Op.CONTRACT and len(operands) == 2:
@@ -117,7 +118,7 @@ def pull_back(
     return adjoints
 
 
-def _alike(builder: PlanBuilder, active: Collection[int]) -> dict[tuple[int, int], int]:
+def repeated_reads(builder: PlanBuilder, active: Collection[int]) -> dict[tuple[int, int], int]:
     """Find the products that read one large table in one way, as the steps in time do.
 
     Its adjoint is then one matrix product, and not a sum of outer products. For each such step and

@@ -9,7 +9,7 @@ import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from mncbn.compiler.transforms.autodiff import dependents, pull_back, push_forward
+from mncbn.compiler.transforms.autodiff import dependents, pull_back, push_forward, repeated_reads
 from mncbn.compiler.transforms.builder import PlanBuilder
 from mncbn.ir.plan.packed import PackedPlan, Port
 from mncbn.ir.plan.steps import Op, Plan, Slot, Step
@@ -42,7 +42,8 @@ def transposed(packed: PackedPlan, linear: Sequence[int]) -> PackedPlan:
         for number, slot in zip(packed.operand_steps[operand], slots, strict=True):
             builder.steps[number] = plan.steps[number]._replace(source=slot)
     seeds = _add_operands(builder, packed.result_steps[1:], results, len(others))
-    adjoints = pull_back(builder, [seed for seed in seeds if seed[0] in active], active)
+    seeds = [seed for seed in seeds if seed[0] in active]
+    adjoints = pull_back(builder, seeds, active, alike=repeated_reads(builder, active))
     outputs = _or_zeros(builder, wanted, adjoints)
     for number in wanted:
         # No longer an input, and nothing that is kept reads it.
