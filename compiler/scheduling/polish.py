@@ -12,7 +12,7 @@ from mncbn.ir.plan.factors import FactorGraph, Product
 #: A rotation takes about as long as this many multiply-adds.
 _FLOPS_PER_MOVE = 20_000
 #: Annealing gains nothing from fewer rotations for each step, and little from more.
-_FEWEST_MOVES_PER_STEP, _MOST_MOVES_PER_STEP = 150, 1000
+_FEWEST_MOVES_PER_STEP, _MOST_MOVES_PER_STEP = 50, 1000
 #: A few seconds' worth of rotations. More are tried only if a single case would repay them.
 _USUAL_MOVES = 300_000
 #: Refining gains a small factor, which would not bring a plan of more multiply-adds within reach.

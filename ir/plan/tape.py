@@ -56,6 +56,10 @@ class Code(enum.IntEnum):
     GATE = enum.auto()
     #: The rows, the states in each, the numbers in each state, and the three flags of a `Top`.
     TOP = enum.auto()
+    #: A loop: counts of its axes, of their joint states and of its instructions, and then those.
+    #: They are nests or contractions. A contraction's first axes are those of the loops around it.
+    #: In place of a `Keep`, it says for how many of them `out` is made anew in each turn.
+    NEST = enum.auto()
 
 
 class Keep(enum.IntEnum):

@@ -24,12 +24,6 @@ constexpr Index kLongestTable = 1 << 11;
 // A step of this much work is cut into enough parts for several threads.
 constexpr Index kWorthSharing = 1 << 15, kFewestParts = 16;
 
-Index states(const Axes& axes) {
-    Index product = 1;
-    for (const Axis& axis : axes) product *= axis.size;
-    return product;
-}
-
 // Takes out the axes that are contiguous in `out` and `a`, and in `b` unless it lacks them.
 void find_row(Step& step, Axes& axes, Index item, Index vector_bytes) {
     auto next = [&](Index bytes, bool broadcast) {
@@ -42,6 +36,7 @@ void find_row(Step& step, Axes& axes, Index item, Index vector_bytes) {
         if (axis.stride.out == item && axis.stride.a == 0 && axis.stride.b == item) {
             std::swap(step.a, step.b);
             for (Axis& each : axes) std::swap(each.stride.a, each.stride.b);
+            for (Axis& each : step.around) std::swap(each.stride.a, each.stride.b);
             break;
         }
     }

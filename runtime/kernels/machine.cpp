@@ -17,12 +17,6 @@ constexpr Index kMostAbreast = 16;
 constexpr Index kWorkPerPoll = 1 << 20;
 constexpr auto kPollEvery = std::chrono::milliseconds(50);
 
-Index states(const std::vector<Axis>& axes) {
-    Index product = 1;
-    for (const Axis& axis : axes) product *= axis.size;
-    return product;
-}
-
 Arrays moved(Arrays x, const std::vector<Axis>& axes, Index joint) {
     for (auto axis = axes.rbegin(); joint; ++axis) {
         Index state = joint % axis->size;
@@ -31,6 +25,15 @@ Arrays moved(Arrays x, const std::vector<Axis>& axes, Index joint) {
              x.b + state * axis->stride.b, x.add};
     }
     return x;
+}
+
+// Says whether an earlier turn of the nests around a step began the sums that this one goes on
+// with.
+bool goes_on(const Step& step, Index turn) {
+    for (Index at = step.around.size(); at-- > step.anew; turn /= step.around[at].size) {
+        if (!step.around[at].stride.out && turn % step.around[at].size) return true;
+    }
+    return false;
 }
 
 Index workers_repaid(const Tape& tape, Index blocks, Index most, Index turns) {
@@ -110,10 +113,24 @@ void Machine::run(const Step* begin, const Step* end, const Frame& frame, Index 
         bool add = step->keep != Keep::Never &&
                    (frame.slice > 0 || (step->keep == Keep::AfterFirstBlock && !frame.first_block));
         Arrays x{frame.at(step->out), frame.at(step->a), frame.at(step->b), add};
-        if (step->outer_kept.empty() && step->outer_summed.empty()) {
+        if (step->op == Op::Nest) {
+            run_nest(*step, 0, frame, threads);
+        } else if (step->outer_kept.empty() && step->outer_summed.empty()) {
             step->kernel(*step, x, frame);
         } else if (!stopped()) {
             run_blocks(*step, x, frame, threads);
+        }
+    }
+}
+
+void Machine::run_nest(const Step& nest, Index outer_turn, const Frame& frame, Index threads) {
+    for (Index turn = outer_turn * nest.size, end = turn + nest.size; turn < end; ++turn) {
+        for (const Step& step : nest.body) {
+            if (stopped()) return;
+            const Arrays x{frame.at(step.out), frame.at(step.a), frame.at(step.b),
+                           goes_on(step, turn)};
+            step.op == Op::Nest ? run_nest(step, turn, frame, threads)
+                                : run_blocks(step, moved(x, step.around, turn), frame, threads);
         }
     }
 }

@@ -94,6 +94,7 @@ class Machine {
   private:
     using Clock = std::chrono::steady_clock;
 
+    void run_nest(const Step& nest, Index outer_turn, const Frame& frame, Index threads);
     void run_blocks(const Step& step, Arrays x, const Frame& frame, Index threads);
 
     const Call& call_;

@@ -11,6 +11,7 @@ namespace {
 
 // No size, stride or amount of work may pass this, so that sums of a few cannot overflow.
 constexpr Index kLargest = Index{1} << 56;
+constexpr Index kMostNested = 64;
 constexpr double kFills[] = {0, -INFINITY, NAN};
 
 void require(bool holds, const char* fault) {
@@ -53,14 +54,14 @@ class Reader {
             scratch_bytes_ = section == &tape_.once ? tape_.once_bytes : tape_.arena_bytes;
             for (Index left = word(); left > 0; --left) {
                 Step& step = section->emplace_back(next_step());
-                bool writes = step.op != Op::Store;
+                bool writes = step.op != Op::Store && step.op != Op::Nest;
                 require(!writes || step.out.region == Region::Scratch || section == &tape_.once,
                         "a case writes what all cases share");
                 bool sum = step.op == Op::Store && step.output == Output::Sum;
                 bool per_case = (step.op == Op::Load || step.op == Op::Store) && !sum;
                 require(sum ? section == &tape_.last : !per_case || section == &tape_.each,
                         "a step is in the wrong section");
-                step.kernel = kernel_for(step);
+                if (step.op != Op::Nest) step.kernel = kernel_for(step);
                 if (section == &tape_.each) tape_.work = std::min(tape_.work + step.work, kLargest);
             }
         }
@@ -102,15 +103,21 @@ class Reader {
         require(start.offset + offset + times(count, item_) <= size, "an array leaves its region");
     }
 
-    Step next_step() {
+    Step head() {
         Step step;
-        step.op = one_of(Op::Top);
+        step.op = one_of(Op::Nest);
         step.out = address();
         step.a = address();
         step.b = address();
+        return step;
+    }
+
+    Step next_step() {
+        Step step = head();
         switch (step.op) {
             case Op::Sum:
             case Op::Max: contraction(step); break;
+            case Op::Nest: nest(step); break;
             case Op::Terms: terms(step); break;
             case Op::Load:
             case Op::Store: transfer(step); break;
@@ -143,14 +150,40 @@ class Reader {
         return step;
     }
 
-    void contraction(Step& step) {
-        step.keep = one_of(Keep::AfterFirstBlock);
+    // Its first axes, as many as `around`, are those of nests.
+    void contraction(Step& step, Index around = 0) {
+        if (around) {
+            step.anew = word(0, around);
+        } else {
+            step.keep = one_of(Keep::AfterFirstBlock);
+        }
         auto all = axes();
+        require(around <= static_cast<Index>(all.size()), "a step lacks the axes of its nest");
         Offsets reach = reach_of(all);
         within(step.out, reach.out, 1);
         within(step.a, reach.a, 1);
         within(step.b, reach.b, 1);
+        step.around.assign(all.begin(), all.begin() + around);
+        all.erase(all.begin(), all.begin() + around);
         lay_out_loops(step, std::move(all), item_, instruction_sets()[isa_]->vector_bytes);
+    }
+
+    void nest(Step& step, Index around = 0, Index turns = 1) {
+        around += word(1, kMostNested - around);
+        turns = times(turns, step.size = word(1));
+        for (Index left = word(1); left > 0; --left) {
+            Step& inner = step.body.emplace_back(head());
+            if (inner.op == Op::Nest) {
+                nest(inner, around, turns);
+            } else {
+                require(inner.op <= Op::Max, "a nest holds other steps than contractions");
+                require(inner.out.region == Region::Scratch, "a nest writes what all cases share");
+                contraction(inner, around);
+                require(states(inner.around) == turns, "a step has other turns than its nest");
+                inner.kernel = kernel_for(inner);
+            }
+            step.work = std::min(step.work + times(step.size, inner.work), kLargest);
+        }
     }
 
     void terms(Step& step) {

@@ -31,7 +31,8 @@ enum class Op {
     Choose,
     Digit,
     Gate,
-    Top
+    Top,
+    Nest
 };
 enum class Region { Shared, Scratch };
 // What a contraction does with the value that its result already has.
@@ -52,6 +53,12 @@ struct Axis {
     Index size;
     Offsets stride;
 };
+
+inline Index states(const std::vector<Axis>& axes) {
+    Index product = 1;
+    for (const Axis& axis : axes) product *= axis.size;
+    return product;
+}
 
 // `rows` results of `count` terms each. A row is its offset, and then two for each term.
 struct Group {
@@ -134,6 +141,12 @@ struct Step {
     std::vector<std::uint32_t> terms;
     // or else `batch` products of matrices, `left` by `summed` and `summed` by `right`.
     std::vector<Offsets> batch, left, right, summed;
+
+    // A nest runs its `body` `size` times. A contraction there has the axes of all nests `around`
+    // it, and its result is made anew in each turn of the first `anew` of them.
+    std::vector<Step> body;
+    std::vector<Axis> around;
+    Index anew = 0;
 
     // Load and Store move `rows` rows from `row` of a port. A mask is the port's `member`.
     Index port = 0, row = 0, rows = 0, member = 0;

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from mncbn.compiler.codegen.arrays.generators import Generated, for_numpy
+from mncbn.compiler.codegen.tape.fusion import Schedule, fused
 from mncbn.compiler.codegen.tape.rows import with_rows
-from mncbn.compiler.codegen.tape.terms import Listed, listed_steps
+from mncbn.compiler.codegen.tape.terms import listed_steps
 from mncbn.compiler.codegen.tape.writer import TapeWriter
 from mncbn.compiler.limits import Limits
 from mncbn.compiler.settings import Settings
@@ -55,28 +56,32 @@ def _tapes(
     if target.cases != 1 and not packed.in_order:
         sparsity = target.sparsity if target.numbers is Numbers.LINEAR else None
         listed = listed_steps(packed, sparsity) if sparsity else {}
-        arena = _peak(packed, listed) * _LINE_BYTES
+        schedule = fused(packed, listed, max(settings.cache_bytes // _LINE_BYTES, 1))
+        arena = _peak(schedule) * _LINE_BYTES
         if arena <= min(settings.most_arena_bytes, limits.memory // target.hardware.cores):
             cache = min(settings.cache_bytes, limits.memory // 8)
             lanes = line * next((n for n in (4, 2) if n * arena <= cache), 1)
             if arena > 2 * settings.cache_bytes and target.hardware.instruction_set < _WHOLE_LINES:
                 lanes //= 2
-            yield TapeWriter(packed, listed, lanes, line, maxima=maxima).tape()
+            yield TapeWriter(schedule, lanes, line, maxima=maxima).tape()
     if packed.plan.total_entries * itemsize <= _TOO_SMALL_TO_PACK:
-        yield TapeWriter(packed, {}, 1, 1, maxima=maxima, reuse=False).tape()
-    yield TapeWriter(with_rows(packed, itemsize), {}, 1, line, maxima=maxima).tape()
-    yield TapeWriter(packed, {}, 1, 1, maxima=maxima).tape()
+        yield TapeWriter(Schedule(packed, {}), 1, 1, maxima=maxima, reuse=False).tape()
+    yield TapeWriter(Schedule(with_rows(packed, itemsize), {}), 1, line, maxima=maxima).tape()
+    yield TapeWriter(Schedule(packed, {}), 1, 1, maxima=maxima).tape()
 
 
-def _peak(packed: PackedPlan, listed: Mapping[int, Listed]) -> int:
+def _peak(schedule: Schedule) -> int:
     """Count the most entries that a case has alive."""
-    plan = packed.plan
+    plan = schedule.packed.plan
     sizes = [
         n * (CASE in step.scope and bool(step.operands))
         for n, step in zip(plan.entries, plan.steps, strict=True)
     ]
-    for number, terms in listed.items():
+    for number, terms in schedule.listed.items():
         sizes[number] = terms.entries
+    for nest in schedule.nests:
+        for number in nest.inside:
+            sizes[number] //= plan.size(nest.labels)
     alive = peak = 0
     for size, released in zip(sizes, plan.releases, strict=True):
         peak = max(peak, alive := alive + size)

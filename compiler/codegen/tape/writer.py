@@ -10,11 +10,12 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from mncbn.compiler.codegen.tape.arena import Arena
+from mncbn.compiler.codegen.tape.fusion import Nest, Schedule
 from mncbn.compiler.codegen.tape.terms import Listed, picked_groups
 from mncbn.ir.plan.circuit import Piece
 from mncbn.ir.plan.factors import Constant, Scope, Selector
 from mncbn.ir.plan.lazy import cached_property
-from mncbn.ir.plan.packed import Kind, PackedPlan
+from mncbn.ir.plan.packed import Kind
 from mncbn.ir.plan.steps import CASE, Choice, Digit, Fill, Op, Picks, Slot, Top
 from mncbn.ir.plan.tape import SCRATCH, SHARED, Code, Keep, Output, Tape
 from mncbn.ir.values import Floats, Ints
@@ -38,20 +39,14 @@ class TapeWriter:
     """Gives each array a place, and each step its instructions."""
 
     def __init__(
-        self,
-        packed: PackedPlan,
-        listed: Mapping[int, Listed],
-        lanes: int,
-        alignment: int,
-        *,
-        maxima: bool,
-        reuse: bool = True,
+        self, schedule: Schedule, lanes: int, alignment: int, *, maxima: bool, reuse: bool = True
     ) -> None:
         """With `maxima`, sums become maxima too. Over zeros and ones they tell what is possible.
 
         Without `reuse`, every array keeps its place to the end.
         """
-        self._packed, self._plan, self._listed, self._lanes = packed, packed.plan, listed, lanes
+        packed, self._listed, self._nests = schedule
+        self._packed, self._plan, self._lanes = packed, packed.plan, lanes
         self._sizes = {**packed.plan.sizes, CASE: lanes}
         self._sum = Code.MAX if maxima else Code.SUM
         self._code: list[list[Sequence[int]]] = [[], [], []]
@@ -131,10 +126,13 @@ class TapeWriter:
         last = [number for number, section in enumerate(sections) if section == _LAST]
         totals = self._place_totals(last, stores)
         done = self._last_uses() if self._reuse else {}
+        fused = {nest.steps[0] for nest in self._nests}
         for number, step in enumerate(plan.steps):
+            if number in fused and number not in self._arrays:
+                self._code[_EACH].append(self._nested([], number))
             # An input is read when it is first needed.
             if sections[number] != _LAST and (step.operands or number in stores):
-                array = self._make(number) if step.operands else self._array(number)
+                array = self._array(number)
                 if number in stores:
                     self._store(number, array, totals.get(number), stores[number])
             elif number in totals:
@@ -261,6 +259,20 @@ class TapeWriter:
         self._code[section].append(words)
         return out
 
+    def _nested(self, around: Sequence[Nest], number: int) -> list[int]:
+        """Return the words of a step within some nests, or of the next nest that starts with it."""
+        for nest in self._nests:
+            if nest.steps[0] == number and nest not in around:
+                inner = [*around, nest]
+                body = [self._nested(inner, n) for n in nest.steps if n not in self._arrays]
+                words = (Code.NEST, 0, 0, 0, len(nest.labels), self._plan.size(nest.labels))
+                return [*words, len(body), *itertools.chain.from_iterable(body)]
+        op, operands, _, _ = self._plan.steps[number]
+        labels = tuple(label for nest in around for label in nest.labels)
+        anew = tuple(label for nest in around if number in nest.inside for label in nest.labels)
+        code, arrays = self._sum if op is Op.CONTRACT else Code.MAX, [*map(self._array, operands)]
+        return self._contraction(code, self._place(number, anew), arrays, len(anew), labels)
+
     @cached_property
     def _members(self) -> dict[Slot, int]:
         slots = (
@@ -280,13 +292,20 @@ class TapeWriter:
         arrays: Sequence[_Array],
         keep: Keep = Keep.NEVER,
     ) -> None:
+        self._code[section].append(self._contraction(code, out, arrays, keep))
+
+    def _contraction(
+        self, code: Code, out: _Array, arrays: Sequence[_Array], keep: int, first: Scope = ()
+    ) -> list[int]:
         (a, left), (b, right) = arrays[0], arrays[1] if arrays[1:] else self._one
         address, own = out
         labels, sizes = {**left, **right, **own}, self._sizes
+        if first:
+            labels = dict.fromkeys(first, 0) | labels
         words = [code, address, a, b, keep, len(labels)]
         for label in labels:
             words += (sizes[label], own.get(label, 0), left.get(label, 0), right.get(label, 0))
-        self._code[section].append(words)
+        return words
 
     def _copy(self, number: int, out: int, arrays: Sequence[_Array]) -> None:
         """Write a piece of one array, or several arrays end to end."""
@@ -350,8 +369,11 @@ class TapeWriter:
         strides, length = self._strides(scope)
         return 2 * arena.take(length) + SCRATCH, strides
 
-    def _place(self, number: int) -> _Array:
-        strides, length = self._strides(self._plan.steps[number].scope)
+    def _place(self, number: int, without: Scope = ()) -> _Array:
+        scope = self._plan.steps[number].scope
+        if without:
+            scope = tuple(label for label in scope if label not in without)
+        strides, length = self._strides(scope)
         if number in self._listed:
             length = self._listed[number].entries * self._lanes
         if self._sections[number] == _ONCE and number in self._kept:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import deque
 from collections.abc import Sequence
 from typing import Any
@@ -21,6 +22,8 @@ _LINE_BYTES = 64
 _NO_ROWS = np.zeros(0, np.intp)
 #: The process keeps one scratch region up to this size, since fresh pages are slow to touch.
 _SPARE_BYTES = 2**27
+#: NumPy asks for huge pages from twice this size. They spread an arena evenly over the cache.
+_HUGE_PAGE = 2**21
 _spare = deque[Result](maxlen=1)
 
 
@@ -47,9 +50,9 @@ class NativeExecutor(Executor):
             parts = [self._numbers(operand).ravel() for operand in (*shared, tape.constants)]
         if self._wide:
             return np.concatenate(parts)
-        values = aligned(tape.shared_size * self._dtype.itemsize).view(self._dtype)
+        values = _aligned(tape.shared_size * self._dtype.itemsize).view(self._dtype)
         np.concatenate(parts, out=values[: sum(map(len, parts))])
-        _kernels.prepare(self._loaded, values, aligned(self._once_bytes), tape.threads)
+        _kernels.prepare(self._loaded, values, _aligned(self._once_bytes), tape.threads)
         return values
 
     def run(self, prepared: Floats, cases: Sequence[Operand], out: Sequence[Result]) -> None:
@@ -84,7 +87,7 @@ class NativeExecutor(Executor):
         if self._wide:
             values, scratch, exponents = self._wide_regions(values, workers)
         else:
-            scratch = _scratch(workers * self._arena_bytes)
+            scratch = _scratch(workers * self._arena_bytes, width)
         masks, count = rows[1] if len(rows) == 2 else np.concatenate(rows), out[0].shape[1]
         sizes = (count, workers, tape.threads, exponents)
         _kernels.run(self._loaded, values, scratch, operands, masks, results, *sizes, *loop)
@@ -95,7 +98,7 @@ class NativeExecutor(Executor):
         """Put both regions in one block, so that one offset leads to every exponent."""
         shared = _in_lines(self._tape.shared_size * values.itemsize)
         plane = shared + _in_lines(max(self._once_bytes, workers * self._arena_bytes))
-        block = aligned(2 * plane)
+        block = _aligned(2 * plane)
         mantissas, exponents = block.view(values.dtype).reshape(2, -1)[:, : len(values)]
         mantissas[:], exponents[:] = np.frexp(values)
         exponents[values == 0] = -np.inf
@@ -113,15 +116,15 @@ def _in_lines(size: int) -> int:
     return -(-size // _LINE_BYTES) * _LINE_BYTES
 
 
-def _scratch(size: int) -> Result:
-    try:
-        spare = _spare.pop()
-    except IndexError:
-        return aligned(size)
-    return spare if len(spare) >= size else aligned(size)
+def _scratch(size: int, cases: int) -> Result:
+    with contextlib.suppress(IndexError):
+        if len(spare := _spare.pop()) >= size:
+            return spare
+    if cases > 1 and size > _HUGE_PAGE // 8:
+        return _aligned(-(-size // _HUGE_PAGE) * _HUGE_PAGE, _HUGE_PAGE)
+    return _aligned(size)
 
 
-def aligned(size: int) -> Result:
-    """Return so many bytes, from the start of a cache line."""
-    memory = np.empty(size + _LINE_BYTES, np.uint8)
-    return memory[-memory.ctypes.data % _LINE_BYTES :][:size]
+def _aligned(size: int, alignment: int = _LINE_BYTES) -> Result:
+    memory = np.empty(size + alignment, np.uint8)
+    return memory[-memory.ctypes.data % alignment :][:size]

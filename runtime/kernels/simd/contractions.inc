@@ -15,6 +15,7 @@ inline void write(char* place, V value) {
 template <class T, class V, bool Max, bool Broadcast>
 struct Contraction {
     static constexpr Index kBytes = sizeof(V);
+    static constexpr Index kLongRow = 16;
     static constexpr int kTile = Max ? 2 : kLargestTile;
 
     // Maxima are of probabilities, so they too start from zero.
@@ -56,6 +57,24 @@ struct Contraction {
         return next;
     }
 
+    // Long rows of one vector. Four totals take turns, so that none waits for its last addition.
+    static const std::uint32_t* long_rows(const std::uint32_t* next, Group group, Arrays x) {
+        auto term = [&](V total) {
+            next += 2;
+            return join(total, read<V>(x.a + next[-2]) * read_b(x.b + next[-1], 0));
+        };
+        for (Index row = 0; row < group.rows; ++row) {
+            char* out = x.out + *next++;
+            V totals[4] = {x.add ? read<V>(out) : V{}};
+            for (Index left = group.count / 4; left > 0; --left) {
+                for (V& total : totals) total = term(total);
+            }
+            for (Index left = group.count % 4; left > 0; --left) totals[0] = term(totals[0]);
+            write(out, join(join(totals[0], totals[1]), join(totals[2], totals[3])));
+        }
+        return next;
+    }
+
     template <int U>
     static void listed(const Step& step, const Arrays& x, const Frame&) {
         const Index row = step.width * sizeof(T);
@@ -68,7 +87,9 @@ struct Contraction {
                     case 2: next = rows<U, 2>(next, group, part); break;
                     case 3: next = rows<U, 3>(next, group, part); break;
                     case 4: next = rows<U, 4>(next, group, part); break;
-                    default: next = rows<U, -1>(next, group, part);
+                    default:
+                        next = U == 1 && group.count >= kLongRow ? long_rows(next, group, part)
+                                                                 : rows<U, -1>(next, group, part);
                 }
             }
         }
@@ -86,40 +107,44 @@ struct Contraction {
         Index side;
     };
 
-    // Keeps M by N results in registers while it goes through the summed axes.
+    // One side of a tile. It is copied, since a result's stores could else be taken to change it.
+    template <int M>
+    struct Side {
+        Index in[M], out[M];
+
+        Side(const Offsets* entries, Index Offsets::*operand) {
+            for (int i = 0; i < M; ++i) in[i] = entries[i].*operand, out[i] = entries[i].out;
+        }
+    };
+
+    // Keeps M by N results in registers while it goes through the summed axes. With `x.add`, the
+    // first `overlap` numbers of each vector are done already.
     template <int M, int N>
-    static void tile(const Step& step, Arrays x, const Offsets* left, const Offsets* right) {
-        const Index row = step.width * sizeof(T);
-        const Offsets *first = step.summed.data(), *last = first + step.summed.size();
-        Index a_at[M], b_at[N];
-        for (int i = 0; i < M; ++i) a_at[i] = left[i].a;
-        for (int j = 0; j < N; ++j) b_at[j] = right[j].b;
-        for (Index done = 0; done < row; done += kBytes) {
-            // The last vector of a ragged row overlaps the one before.
-            const Index along = done + kBytes <= row ? done : row - kBytes;
-            V totals[M][N] = {};
-            for (const Offsets* k = first; k != last; ++k) {
-                const char *a = x.a + k->a + along, *b = x.b + k->b;
-                V as[M];
-                for (int i = 0; i < M; ++i) as[i] = read<V>(a + a_at[i]);
-                for (int j = 0; j < N; ++j) {
-                    V factor = read_b(b + b_at[j], along);
-                    for (int i = 0; i < M; ++i) totals[i][j] = join(totals[i][j], as[i] * factor);
-                }
+    [[gnu::always_inline]] static void tile(Arrays x, Span summed, const Side<M>& left,
+                                            const Side<N>& right, Index overlap) {
+        V totals[M][N] = {};
+        const Offsets* k = summed.begin;
+        do {
+            const char *a = x.a + k->a, *b = x.b + k->b;
+            V as[M];
+            for (int i = 0; i < M; ++i) as[i] = read<V>(a + left.in[i]);
+            for (int j = 0; j < N; ++j) {
+                V factor = read_b(b + right.in[j], 0);
+                for (int i = 0; i < M; ++i) totals[i][j] = join(totals[i][j], as[i] * factor);
             }
-            if (x.add) {
-                const V overlap = static_cast<T>((done - along) / sizeof(T)) - V{};
-                const auto fresh = read<V>(reinterpret_cast<const char*>(kRamp<T>)) >= overlap;
-#pragma GCC unroll 16
-                for (int t = 0; t < M * N; ++t) {
-                    V old = read<V>(x.out + left[t / N].out + right[t % N].out + along);
-                    totals[t / N][t % N] = fresh ? join(old, totals[t / N][t % N]) : old;
-                }
-            }
+        } while (++k != summed.end);
+        if (x.add) {
+            const V done = static_cast<T>(overlap) - V{};
+            const auto fresh = read<V>(reinterpret_cast<const char*>(kRamp<T>)) >= done;
 #pragma GCC unroll 16
             for (int t = 0; t < M * N; ++t) {
-                write(x.out + left[t / N].out + right[t % N].out + along, totals[t / N][t % N]);
+                V old = read<V>(x.out + left.out[t / N] + right.out[t % N]);
+                totals[t / N][t % N] = fresh ? join(old, totals[t / N][t % N]) : old;
             }
+        }
+#pragma GCC unroll 16
+        for (int t = 0; t < M * N; ++t) {
+            write(x.out + left.out[t / N] + right.out[t % N], totals[t / N][t % N]);
         }
     }
 
@@ -137,11 +162,21 @@ struct Contraction {
     template <int M, int N>
     [[gnu::noinline]] static void sweep(const Step& step, const Arrays& x, Span batch, Span left,
                                         Span right) {
+        const Span summed{step.summed.data(), step.summed.data() + step.summed.size(), 1};
+        const Index row = step.width * sizeof(T);
         for (const Offsets* at = batch.begin; at != batch.end; ++at) {
-            Arrays matrices{x.out + at->out, x.a + at->a, x.b + at->b, x.add};
+            const Arrays matrices{x.out + at->out, x.a + at->a, x.b + at->b, x.add};
             for (const Offsets* i = left.begin; i != left.end; i += M) {
-                for (const Offsets* j = right.begin; j != right.end; j += N) {
-                    tile<M, N>(step, matrices, i, j);
+                const Side<M> rows(i, &Offsets::a);
+                for (Index done = 0; done < row; done += kBytes) {
+                    // The last vector of a ragged row overlaps the one before.
+                    const Index along = done + kBytes <= row ? done : row - kBytes;
+                    const Arrays part{matrices.out + along, matrices.a + along,
+                                      matrices.b + (Broadcast ? 0 : along), matrices.add};
+                    for (const Offsets* j = right.begin; j != right.end; j += N) {
+                        tile(part, summed, rows, Side<N>(j, &Offsets::b),
+                             (done - along) / sizeof(T));
+                    }
                 }
             }
         }
@@ -173,7 +208,7 @@ struct Contraction {
     static Kernel kernel(const Step& step) {
         if (!step.batch.empty()) return tiled;
         const Index vectors = step.width * sizeof(T) / kBytes;
-        if (vectors == 1 && step.groups.size() == 1) {
+        if (vectors == 1 && step.groups.size() == 1 && step.groups[0].count < kLongRow) {
             constexpr Kernel kByCount[] = {uniform<-1>, uniform<1>, uniform<2>, uniform<3>,
                                            uniform<4>};
             return kByCount[step.groups[0].count > 4 ? 0 : step.groups[0].count];

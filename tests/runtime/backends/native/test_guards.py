@@ -65,6 +65,9 @@ def real_calls():
         program.query({"v6": [1.0] * len(wide.variables["v6"])})
         program.query_batch(indices=draw_cases(wide, 9, 2, seed=0))
         mncbn.compile(wide, backend="native", memory_limit=program.cost.peak_bytes * 0.8).warmup()
+        with using(cache_bytes=2**10):  # Its steps are fused.
+            fused = wide_network(0, size=9, cards=(5, 9))
+            mncbn.compile(fused, backend="native").query_batch(indices=draw_cases(fused, 9, 2, 0))
     return list(calls.values())
 
 
