@@ -17,14 +17,12 @@ from mncbn.ir.plan.packed import Kind, Port
 from mncbn.ir.values import Ints
 from mncbn.runtime.executor import Executor
 from mncbn.runtime.masks import Masks, Operand, Result
-from mncbn.runtime.runners import spares
+from mncbn.runtime.runners import pages
 from mncbn.runtime.runners.chunks import result_type
 from mncbn.runtime.runners.shared import Shared
 
 #: A wide carry goes back to floats once its exponents are all above this.
 _NARROW_EXPONENT = -400
-#: The floats that fill one or two cache lines, and those of a row that is worth padding.
-_LINE, _LONG_ROW = 16, 1024
 
 
 class Carried(NamedTuple):
@@ -88,11 +86,7 @@ def run_steps(
         """Keep together what the kernels take at once: a case's entries, or an entry's cases."""
         rows = len(port.sizes) if port.kind is Kind.STATES else sum(port.sizes)
         rows *= 1 + (wide and port.kind is Kind.CARRY)
-        dtype = result_type(port, target)
-        if columns < _LONG_ROW:
-            return np.empty((rows, columns), dtype, order)
-        # Rows that are an odd number of cache lines apart do not crowd each other out of it.
-        return spares.empty(rows, (columns // _LINE + 1 | 1) * _LINE, dtype, order)[:, :columns]
+        return pages.matrix(rows, columns, result_type(port, target), order)
 
     operands: list[Any] = [a.rows_for(target) if isinstance(a, Carried) else a for a in cases]
     start, taken = operands[loop.operand], room(executable.case_ports[loop.operand], width)

@@ -20,7 +20,7 @@ from mncbn.queries.temporal.pieces import cuts, interleaved, interleaved_cases, 
 from mncbn.queries.temporal.sequences import Packing
 from mncbn.runtime.executor import first_columns
 from mncbn.runtime.masks import Masks, Operand, Result
-from mncbn.runtime.runners import spares
+from mncbn.runtime.runners import pages
 from mncbn.runtime.runners.shared import Shared
 from mncbn.runtime.runners.steps import Carried, Looped
 
@@ -72,6 +72,7 @@ class Passes:
         states = sum(map(len, unrolling.sequences.evidence.variables.values()))
         self._column_bytes = 8 * round(_COPIES * self._size + 2 * states + 1)
         self._rows = len(unrolling.sequences.codes)
+        pages.expect(min(self._rows * self._column_bytes, self._memory // 2))
         #: Whether the chain may forget its past, so that it is worth running pieces side by side.
         self._forgets = True
         #: Gives a stretch's parameters, by default the network's own.
@@ -103,7 +104,7 @@ class Passes:
 
     def count(self, weights: Floats, add: Callable[[TimeStep, Job, Floats], None]) -> Floats:
         """Return each row's log, and `add` each stretch's expected counts. Rows have `weights`."""
-        logs, top = spares.empty(1, self._rows, float), weights.max(initial=0)
+        logs, top = np.empty((1, self._rows)), weights.max(initial=0)
         equal = weights.min(initial=top) == top
 
         def scaled(stretch: Stretch) -> list[Operand]:
@@ -261,8 +262,8 @@ class Passes:
     def _results(self) -> tuple[Floats, Floats]:
         """Make room for logs and posteriors."""
         rows = sum(len(self._steps.net.variables[name]) for (name,) in self._question.beliefs)
-        values = spares.empty(rows, self._rows, self._steps.options.dtype)
-        return spares.empty(1, self._rows, float), values
+        values = np.empty((rows, self._rows), self._steps.options.dtype)
+        return np.empty((1, self._rows)), values
 
 
 def filter_once(steps: Steps, question: Question, unrolling: Unrolling, carry: Carried) -> Looped:

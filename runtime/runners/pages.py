@@ -1,0 +1,38 @@
+"""Memory for the arrays of a loop. A small network fills it faster than the system maps it."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from mncbn.runtime.masks import Result
+
+_LINE_BYTES = 64
+#: A shorter row is not worth padding.
+_LONG_ROW = 1024
+#: glibc always hands a larger block back to the system.
+_MOST_KEPT = 2**25 - 2**16
+
+
+def expect(size: int) -> None:
+    """Have the allocator keep about so many bytes from call to call, as fresh pages are slow.
+
+    glibc keeps up to twice the largest block that has been freed. This one is never touched.
+    """
+    np.empty(min(size, _MOST_KEPT), np.uint8)
+
+
+def matrix(rows: int, columns: int, dtype: DTypeLike, order: Literal["C", "F"]) -> Result:
+    """As `np.empty`, but long rows start at cache lines.
+
+    They are an odd number of lines apart, so that they do not crowd each other out of the cache.
+    """
+    if columns < _LONG_ROW or order == "F":
+        return np.empty((rows, columns), dtype, order)
+    itemsize = np.dtype(dtype).itemsize
+    stride = (columns * itemsize // _LINE_BYTES + 1 | 1) * _LINE_BYTES
+    memory = np.empty(rows * stride + _LINE_BYTES, np.uint8)
+    start = -memory.ctypes.data % _LINE_BYTES
+    return np.ndarray((rows, columns), dtype, memory, start, (stride, itemsize))
