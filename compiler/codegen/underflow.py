@@ -44,7 +44,7 @@ def _larger(packed: PackedPlan, target: Target) -> Target | None:
     if numbers is not Numbers.LINEAR:
         return Target("numpy", numbers) if narrow and numbers is Numbers.LOGARITHMIC else None
     if backend == "traced":
-        return wide
+        return (target._replace(dtype=FLOAT64) if narrow else wide)._replace(rescue=True)
     # A few cases would not repay XLA's compiling, but all the steps of a loop would.
     if backend == "jax" and not packed.loop:
         return _larger(packed, Target("numpy", numbers, target.dtype))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
@@ -63,6 +64,45 @@ def without_hoisting(packed: PackedPlan) -> PackedPlan:
     builder, outputs = _spread(builder.whole(outputs), CASE, 1, lambda step: CASE in step.scope)
     scopes = (packed.plan.steps[number].scope for number in packed.plan.outputs)
     return replace(packed, plan=builder.finish(list(map(builder.project, outputs, scopes))))
+
+
+def with_pieces_in_cases(packed: PackedPlan, largest: int) -> PackedPlan:
+    """Let each case do the shared work on pieces of up to `largest` entries.
+
+    Their cotangents are then summed over the cases once they are joined. So the steps that lack
+    the cases are few: those on whole operands, and on large pieces.
+    """
+    plan, builder = packed.plan, PlanBuilder(packed.plan.sizes, packed.plan.steps)
+    per_case = plan.per_case(in_order=False)
+    # The steps' copies: those that have the cases, and those that follow a sum over them.
+    spread, summed = dict[int, int](), dict[int, int]()
+
+    @functools.cache
+    def with_cases(number: int) -> int:
+        return builder.project(spread.get(number, number), _with(builder.scope(number), CASE))
+
+    @functools.cache
+    def as_it_was(number: int) -> int:
+        if not per_case[number]:
+            return number
+        return summed.get(number) or builder.project(spread[number], builder.scope(number))
+
+    for number, (op, operands, scope, source) in enumerate(plan.steps):
+        small = plan.entries[number] <= largest or op is Op.JOIN
+        reached = op is Op.PIECE or not spread.keys().isdisjoint(operands)
+        if CASE in scope or (small and reached and summed.keys().isdisjoint(operands)):
+            if op is Op.CONTRACT:
+                values = tuple(spread.get(operand, operand) for operand in operands)
+            else:
+                values = tuple(map(with_cases, operands))
+            step = Step(op, values, _with(scope, CASE), source)
+            spread[number] = builder.append(step) if operands else number
+            if op is Op.JOIN and per_case[number] and CASE not in scope:
+                summed[number] = builder.project(spread[number], scope)
+        elif per_case[number]:
+            values = tuple(map(as_it_was, operands))
+            summed[number] = builder.append(Step(op, values, scope, source))
+    return replace(packed, plan=builder.finish(list(map(as_it_was, plan.outputs))))
 
 
 def _spread(

@@ -17,7 +17,7 @@ ZERO_ROW, ONE_ROW = 0, 1
 class Level(NamedTuple):
     """New rows, each a sum of products of two rows of earlier levels.
 
-    Under an `operation`, a row has one term, whose two factors are that operation's operands.
+    Under an `operation`, a row's terms are not summed, but are that operation's operands.
     """
 
     #: The rows to multiply, of shape `(2, terms)`.

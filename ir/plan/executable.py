@@ -64,6 +64,8 @@ class Target(NamedTuple):
     sparsity: Sparsity | None = None
     #: For JAX, the one device to use in place of all.
     device: Device | None = None
+    #: Whether traced code runs only after underflow, so that it must above all compile quickly.
+    rescue: bool = False
 
     @property
     def itemsize(self) -> int:

@@ -88,3 +88,9 @@ class Arithmetic:
     def choose(self, factors: Sequence[tuple[Any, Ints, Any]], uniform: Any, cases: int) -> Any:
         """Each factor comes with each candidate's row, and what each case adds to that."""
         raise NotImplementedError
+
+    def _max(self, a: Any, axes: tuple[int, ...]) -> Any:
+        return a.max(axes)
+
+    def _sum(self, a: Any, axes: tuple[int, ...]) -> Any:
+        return a.sum(axes)

@@ -82,16 +82,8 @@ class Logarithmic(Arithmetic):
             axes,
         )[0]
 
-    def _max(self, a: Floats, axes: tuple[int, ...]) -> Floats:
-        top: Floats = a.max(axes)
-        return top
-
     def _log_sum(self, a: Floats, axes: tuple[int, ...]) -> Floats:
         xp, top = self.xp, self._max(a, axes)
         top = xp.where(top == -np.inf, 0, top)
         total: Floats = xp.log(self._sum(xp.exp(a - xp.expand_dims(top, axes)), axes)) + top
-        return total
-
-    def _sum(self, a: Floats, axes: tuple[int, ...]) -> Floats:
-        total: Floats = a.sum(axes)
         return total

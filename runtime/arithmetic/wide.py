@@ -6,6 +6,7 @@ the loser would be flushed to zero inside one array before it could recover.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -90,12 +91,17 @@ class WideArithmetic(Arithmetic):
         return Wide(*(in_pieces(reduce, join, parts, axes) if self.xp is np else reduce(*parts)))
 
     def project(self, a: Wide, axes: tuple[int, ...], maximum: bool) -> Wide:
-        xp, mantissa, exponent = self.xp, a.mantissa, a.exponent
-        if axes:
-            top = _finite(xp, exponent.max(axes, keepdims=True))
-            terms = mantissa * xp.exp2(exponent - top)
-            mantissa, exponent = terms.max(axes) if maximum else terms.sum(axes), top.squeeze(axes)
-        return self._wide(mantissa, exponent)
+        if not axes:
+            return self._wide(a.mantissa, a.exponent)
+        top = _finite(self.xp, self._max(a.exponent, axes))
+        terms = a.mantissa * self._exp2(a.exponent - self.xp.expand_dims(top, axes))
+        return self._wide(terms.max(axes) if maximum else self._sum(terms, axes), top)
+
+    def add(self, terms: Sequence[Wide]) -> Wide:
+        """Add arrays entry by entry."""
+        top = _finite(self.xp, functools.reduce(self.xp.maximum, (a.exponent for a in terms)))
+        first, *others = (a.mantissa * self._exp2(a.exponent - top) for a in terms)
+        return self._wide(sum(others, first), top)
 
     def repeat(self, a: Wide, copies: int) -> Wide:
         return Wide(super().repeat(a.mantissa, copies), super().repeat(a.exponent, copies))
@@ -103,9 +109,7 @@ class WideArithmetic(Arithmetic):
     def scatter(self, a: Wide, index: Ints, rows: int, maximum: bool = False) -> Wide:
         plain = super().scatter
         top = _finite(self.xp, plain(a.exponent, index, rows, maximum=True))
-        return self._wide(
-            plain(a.mantissa * self.xp.exp2(a.exponent - top[index]), index, rows), top
-        )
+        return self._wide(plain(a.mantissa * self._exp2(a.exponent - top[index]), index, rows), top)
 
     def gate(self, a: Wide, key: Wide, fill: float) -> Wide:
         xp, closed = self.xp, key.mantissa == 0
@@ -122,7 +126,7 @@ class WideArithmetic(Arithmetic):
     def apply(self, op: Op, *operands: Wide) -> Wide:
         xp, a = self.xp, operands[0]
         if op is Op.ADD:
-            return self.project(self.join([each[np.newaxis] for each in operands]), (0,), False)
+            return self.add(operands)
         if op is Op.NEGATE:
             return Wide(-a.mantissa, a.exponent)
         if op is Op.INVERT:
@@ -138,6 +142,10 @@ class WideArithmetic(Arithmetic):
         """Return `values * 2**exponent`, with mantissas from a half to one."""
         mantissa, shift = self._frexp(self.xp.asarray(values, dtype=np.float64))
         return Wide(mantissa, self.xp.where(mantissa == 0, -np.inf, exponent + shift))
+
+    def _exp2(self, whole: Any) -> Any:
+        """Return two to the power of whole numbers, none of which is positive."""
+        return np.exp2(whole)
 
     def _frexp(self, values: Any) -> Any:
         mantissa, shift = np.frexp(values)

@@ -1,4 +1,4 @@
-"""Lowers a plan to plain XLA: in chunks of cases, and in wide numbers where floats fail."""
+"""Lowers a plan to plain XLA: in chunks of cases, and in larger numbers after underflow."""
 
 from __future__ import annotations
 
@@ -30,46 +30,41 @@ def lowered(
     """Return a call's results."""
     ports, cases = function.packed.results[1:], cases_in(arrays, function.packed)
     operands = joined(jnp, arrays, function.packed.operands, cases)
-    lowering = _Lowering(function, dtype, Hardware(devices=devices, accelerated=accelerated))
-    results = (lowering.wide if function.packed.selects else lowering.plain)(operands, cases)
+    hardware = Hardware(devices=devices, accelerated=accelerated)
+    target = Target("traced", Numbers.LINEAR, dtype, hardware=hardware)
+    if function.packed.selects:
+        target = target._replace(numbers=Numbers.WIDE, dtype=FLOAT64)
+    results = _Lowering(function, dtype).attempt(target, operands, jnp.zeros(cases, bool))
     return parted(results if function.has_cases else [a[:, 0] for a in results], ports)
 
 
 class _Lowering:
-    def __init__(self, function: Function, dtype: Any, hardware: Hardware) -> None:
+    def __init__(self, function: Function, dtype: Any) -> None:
         self._function = function if function.has_cases else function.batched(())
-        self._packed, self._dtype, self._hardware = self._function.packed, dtype, hardware
+        self._packed, self._dtype = self._function.packed, dtype
 
-    def plain(self, operands: Arrays, count: int) -> Arrays:
-        """Run in floats. A chunk in which they may have failed runs again, on the device."""
-        executable = self._emit(Numbers.LINEAR, self._dtype, count)
-        arithmetic = (Xla if self._hardware.accelerated else XlaCpu)(self._dtype)
+    def attempt(self, target: Target, operands: Arrays, spare: jax.Array) -> Arrays:
+        """Run in a target's numbers. A chunk in which they may have failed goes on to the next."""
+        executable = self._function.emit(target._replace(cases=len(spare)))
+        plain = Xla if target.hardware.accelerated else XlaCpu
+        arithmetic = (XlaWide if target.numbers is Numbers.WIDE else plain)(target.dtype)
         evaluate = self._prepared(executable, arithmetic, operands)
+        own, *larger = executable.attempts
 
         def one_chunk(pieces: Arrays, spare: jax.Array) -> Arrays:
-            guard, results = evaluate(pieces)
-            trusted = jnp.all((guard > np.exp(executable.attempts[0].floor)) | spare)
-            for result, port in zip(results, self._packed.results[1:], strict=True):
+            guard, found = evaluate(pieces)
+            results = [a.astype(self._dtype) if a.dtype.kind == "f" else a for a in found]
+            if not larger:
+                return results
+            trusted = jnp.all((guard > np.exp(own.floor)) | spare)
+            for result, port in zip(found, self._packed.results[1:], strict=True):
                 trusted &= jnp.all(jnp.isfinite(result) | (spare if port.per_case else False))
             rescued: Arrays = lax.cond(
-                trusted, lambda: results, lambda: self.wide(pieces, executable.chunk)
+                trusted, lambda: results, lambda: self.attempt(larger[0].target, pieces, spare)
             )
             return rescued
 
-        return _in_chunks(one_chunk, self._packed, operands, count, executable.chunk, self._dtype)
-
-    def wide(self, operands: Arrays, count: int) -> Arrays:
-        """Run in numbers that cannot underflow."""
-        executable = self._emit(Numbers.WIDE, FLOAT64, count)
-        evaluate = self._prepared(executable, XlaWide(FLOAT64), operands)
-
-        def one_chunk(pieces: Arrays, spare: jax.Array) -> Arrays:
-            return evaluate(pieces)[1]
-
-        return _in_chunks(one_chunk, self._packed, operands, count, executable.chunk, self._dtype)
-
-    def _emit(self, numbers: Numbers, dtype: Any, count: int) -> Executable:
-        return self._function.emit(Target("traced", numbers, dtype, count, self._hardware))
+        return _in_chunks(one_chunk, self._packed, operands, spare, executable.chunk, self._dtype)
 
     def _prepared(
         self, executable: Executable, arithmetic: Arithmetic, operands: Arrays
@@ -94,7 +89,7 @@ class _Lowering:
             guard, *outputs = run(code.per_case, arithmetic, numbers(pieces, True), shared, chunk)
             outputs = [jnp.zeros((0, chunk), np.int32) if a is None else a for a in outputs]
             results: list[Any] = [
-                (a if port.kind is Kind.STATES else arithmetic.floats(a).astype(self._dtype))
+                a if port.kind is Kind.STATES else arithmetic.floats(a)
                 for a, port in zip(outputs, packed.results[1:], strict=True)
             ]
             return guard, varying_alike(results, pieces)
@@ -103,10 +98,16 @@ class _Lowering:
 
 
 def _in_chunks(
-    one_chunk: _Chunk, packed: PackedPlan, operands: Arrays, count: int, chunk: int, dtype: Any
+    one_chunk: _Chunk,
+    packed: PackedPlan,
+    operands: Arrays,
+    spare: jax.Array,
+    chunk: int,
+    dtype: Any,
 ) -> Arrays:
-    if chunk == count:
-        return one_chunk(operands, jnp.zeros(count, bool))
+    if chunk == (count := len(spare)):
+        return one_chunk(operands, spare)
+    spare = jnp.pad(spare, (0, -count % chunk), constant_values=True)
     # A result without the cases is a sum over them, and linear in an operand that idles at zero.
     padded = [
         jnp.pad(a, [(0, 0), (0, -count % chunk)], constant_values=port.idle) if port.per_case else a
@@ -120,7 +121,7 @@ def _in_chunks(
             lax.dynamic_slice_in_dim(a, start, chunk, axis=1) if port.per_case else a
             for a, port in zip(padded, packed.operands, strict=True)
         ]
-        parts = one_chunk(pieces, start + jnp.arange(chunk) >= count)
+        parts = one_chunk(pieces, lax.dynamic_slice_in_dim(spare, start, chunk))
         return [
             lax.dynamic_update_slice_in_dim(result, new, start, 1)
             if port.per_case

@@ -41,6 +41,11 @@ def in_place(product: MatrixShape) -> KernelForm:
     return KernelForm.IN_PLACE
 
 
+def one_sum(product: MatrixShape) -> KernelForm:
+    """For such numbers in XLA, which vectorises only a sum over one axis."""
+    return KernelForm.ONE_SUM
+
+
 def on_numpy(product: MatrixShape) -> KernelForm:
     """For floats in NumPy."""
     work = product.rows * product.inner * product.columns

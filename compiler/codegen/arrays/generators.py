@@ -10,7 +10,12 @@ from mncbn.compiler.codegen.arrays.kernels import select_kernels
 from mncbn.compiler.codegen.arrays.stacking import stack
 from mncbn.compiler.limits import Limits
 from mncbn.compiler.settings import Settings, Stacking
-from mncbn.compiler.transforms.batching import per_case_part, with_dotted_sums, without_hoisting
+from mncbn.compiler.transforms.batching import (
+    per_case_part,
+    with_dotted_sums,
+    with_pieces_in_cases,
+    without_hoisting,
+)
 from mncbn.ir.plan.executable import Memory, Numbers, Target
 from mncbn.ir.plan.packed import PackedPlan
 from mncbn.ir.plan.routine import Routines, RunCircuit
@@ -22,7 +27,9 @@ from mncbn.ir.plan.tape import Tape
 _REUSE, _REUSE_UNTUNED = 16, 3
 #: XLA would be slow to compile more shared steps than this. Each case may repeat them instead, if
 #: they take at most so many multiply-adds, or so many times those of a case.
-_SHARED, _SHARED_IN_RESCUE = (100, 2**13, 2), (0, 2**17, 16)
+_SHARED, _SHARED_IN_WIDE = (100, 2**13, 2), (0, 2**17, 16)
+#: In a rescue in floats, a larger table stays shared, so that it can enter matrix products.
+_LARGEST_PIECE = 2048
 
 
 class Generated(NamedTuple):
@@ -101,22 +108,26 @@ def for_tracing(
 ) -> Generated:
     """Loop over chunks that fit the cache, unless the batch may be spread over devices."""
     cases, hardware, wide = target.cases or 1, target.hardware, target.numbers is Numbers.WIDE
-    if _stacks_better_unhoisted(packed, *(_SHARED_IN_RESCUE if wide else _SHARED)):
+    if target.rescue and not wide:
+        packed = with_pieces_in_cases(packed, _LARGEST_PIECE)
+    elif _stacks_better_unhoisted(packed, *(_SHARED_IN_WIDE if wide else _SHARED)):
         packed = without_hoisting(packed)
     packed = with_dotted_sums(packed)
     part, case_bytes = per_case_part(packed), packed.footprint.case_entries * target.itemsize
     chunk = min(chunks.chunk_size(case_bytes, limits.memory), settings.most_cases)
-    whole = hardware.devices > 1 or (hardware.accelerated and not wide)
+    whole = hardware.devices > 1 or (hardware.accelerated and not (wide or target.rescue))
     if not packed.selects:
-        policy = stacking_policy.for_rescue if wide else stacking_policy.for_xla
+        rescue = partial(stacking_policy.for_rescue, wide=wide)
+        policy = rescue if target.rescue else stacking_policy.for_xla
         how = settings.stacking or policy(part.plan, cases if whole else chunk, limits.memory)
         if how.largest:
             rows = stacking_policy.circuit_rows(part.plan, how)
-            chunk = min(chunk, chunks.chunk_size(max(rows, 1) * target.itemsize, limits.memory))
+            row_bytes = target.dtype.itemsize * (stacking_policy.WIDE_ROWS if wide else 1)
+            chunk = min(chunk, chunks.chunk_size(max(rows, 1) * row_bytes, limits.memory))
             part = stack(part, how)
     chunk = cases if whole or cases < 2 * chunk else chunk
     reuse = _REUSE if hardware.accelerated else _REUSE_UNTUNED
-    form = forms.in_place if wide else partial(forms.on_xla, reuse)
+    form = forms.one_sum if wide else partial(forms.on_xla, reuse)
     return Generated(select_kernels(packed, part, chunk, form, form), target, chunk)
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from mncbn.compiler.codegen.arrays.stacking import operations
@@ -11,6 +13,8 @@ from mncbn.ir.plan.steps import Plan
 NOTHING = Stacking(largest=0, fewest=1, terms=2)
 #: Up to this many multiply-adds, a step costs NumPy less in a circuit than in a call of its own.
 _LARGEST = 2048
+#: Code that runs only after underflow stacks steps up to this size, to compile sooner.
+_LARGEST_IN_RESCUE = 8192
 #: XLA runs a circuit several times slower than its steps, but compiles it as fast as this many.
 _STEPS_PER_CIRCUIT = 12
 #: So circuits take small steps until this many operations are left,
@@ -19,7 +23,7 @@ _FEW_OPERATIONS = 100
 _SHARE_OF_WORK = 0.05
 MOST_OPERATIONS = 1500
 #: A wide row takes the memory of this many plain ones.
-_WIDE_ROWS = 2
+WIDE_ROWS = 2
 
 
 def for_one_case(plan: Plan, room: int) -> Stacking:
@@ -41,10 +45,19 @@ def for_xla(plan: Plan, chunk: int, room: int) -> Stacking:
     return _within(room, plan, chunk, how)
 
 
-def for_rescue(plan: Plan, chunk: int, room: int) -> Stacking:
-    """Return how XLA compiles wide numbers soonest. They seldom run, so speed comes second."""
-    how = Stacking(4 * _LARGEST, fewest=2, terms=4, entrywise=True)
-    return _within(room // _WIDE_ROWS, plan, chunk, how)
+def for_rescue(plan: Plan, chunk: int, room: int, *, wide: bool) -> Stacking:
+    """Return how XLA compiles soonest. This code seldom runs, so speed comes second."""
+    steps = zip(plan.entries, plan.work, strict=True)
+    sums = [(rows, work // rows) for rows, work in steps if 0 < work <= _LARGEST_IN_RESCUE]
+
+    def cost(terms: int) -> int:
+        """Longer sums take stages. A row is padded to `terms`, and costs one more to store."""
+        stages = (rows * max(math.ceil((length - 1) / (terms - 1)), 1) for rows, length in sums)
+        return sum(stages) * (terms + 1)
+
+    fewest = 2 if wide else _STEPS_PER_CIRCUIT  # XLA is slow to compile a wide step.
+    how = Stacking(_LARGEST_IN_RESCUE, fewest, min((2, 3, 4), key=cost), entrywise=wide)
+    return _within(room // WIDE_ROWS if wide else room, plan, chunk, how)
 
 
 def circuit_rows(plan: Plan, how: Stacking) -> int:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mncbn.ir.plan.circuit import ONE_ROW, Level, Piece
-from mncbn.ir.plan.steps import Fill, Op, Picks, Plan
+from mncbn.ir.plan.steps import CASE, Fill, Op, Picks, Plan
 from mncbn.ir.values import Ints
 
 #: The node that is the row of ones.
@@ -39,7 +39,7 @@ class Wiring:
     def __init__(self, plan: Plan, terms: int) -> None:
         self._plan, self._terms = plan, terms
         self._starts, self._length = {_ONE: ONE_ROW}, ONE_ROW + 1
-        #: For each sum of two values, the second. Every other term reads it in place of the first.
+        #: The second operand of each sum or gate. Every other term reads it in place of the first.
         self._addends: dict[int, int] = {}
         self._depths: dict[int, int] = {}
         #: By depth: the nodes under each operation, and the pieces, which take no new rows.
@@ -54,9 +54,11 @@ class Wiring:
     def add(self, number: int) -> None:
         """Add a step, whose operands are given or added already."""
         plan = self._plan
-        op, operands, _, source = plan.steps[number]
+        op, operands, scope, source = plan.steps[number]
         depth = max(self._depths.get(operand, 0) for operand in operands) + 1
         a, b, rows = operands[0], (*operands, _ONE)[1], np.arange(plan.entries[number])
+        if op is Op.CONTRACT and b == _ONE and scope == (*plan.steps[a].scope, CASE):
+            op, source = Op.PIECE, Piece(0, len(rows))  # Every row has the cases already.
         if op is Op.CONTRACT:
             stages = self._stages(number)
             for remaining, sums in zip(reversed(range(len(stages))), stages, strict=True):
@@ -65,9 +67,11 @@ class Wiring:
         elif isinstance(source, Piece):
             self._pieces[depth - 1].append((number, a, source.start))
             self._depths[number] = depth - 1
-        elif op is Op.ADD:
+        elif op in (Op.ADD, Op.GATE):
             sums = _Sums(_copies(rows.repeat(2)).factors, np.full(len(rows), 2))
-            self._place(depth, _Node(number, a, _ONE, sums))
+            self._place(
+                depth, _Node(number, a, _ONE, sums), source if type(source) is Fill else None
+            )
             self._addends[number] = b
         elif op is Op.JOIN:
             for place, part in enumerate(operands):
@@ -75,9 +79,6 @@ class Wiring:
                 self._place(depth, _Node(number + place * len(plan.steps), part, _ONE, copies))
         elif isinstance(source, Picks):
             self._place(depth, _Node(number, a, _ONE, _copies(source.index)))
-        elif isinstance(source, Fill):
-            pairs = _Sums(np.stack([rows, rows]), np.ones_like(rows))
-            self._place(depth, _Node(number, a, b, pairs), source)
         else:
             self._place(depth, _Node(number, a, _ONE, _copies(rows)), op)
 

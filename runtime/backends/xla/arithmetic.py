@@ -53,12 +53,10 @@ class Xla(_Traced):
         return self._sum_of_products([a], axes)
 
     def circuit(self, circuit: Circuit, operands: Sequence[jax.Array], cases: int) -> jax.Array:
-        def level(_: Op | Fill | None, left: jax.Array, right: jax.Array) -> jax.Array:
-            first, *others = left * right
-            total: jax.Array = sum(others, first)
-            return total
+        def level(_: Op | Fill | None, terms: Sequence[jax.Array]) -> jax.Array:
+            return functools.reduce(lax.add, terms)
 
-        rows: jax.Array = run_circuit(circuit, operands, cases, self.numbers, level)
+        rows: jax.Array = run_circuit(circuit, operands, cases, self.numbers, lax.mul, level)
         return rows
 
     def _sum_of_products(self, arrays: Sequence[jax.Array], axes: tuple[int, ...]) -> jax.Array:
@@ -137,7 +135,7 @@ class XlaLogarithmic(Logarithmic, _Traced):
     """Arithmetic on traced logarithms."""
 
     def _max(self, a: Any, axes: tuple[int, ...]) -> Any:
-        return lax.reduce(a, np.array(-np.inf, a.dtype), lambda x, y: lax.select(x < y, y, x), axes)
+        return _max_without_ynn(a, axes)
 
     def _sum(self, a: Any, axes: tuple[int, ...]) -> Any:
         return _sum_without_ynn(a, axes)
@@ -149,14 +147,26 @@ class XlaWide(WideArithmetic, _Traced):
     logarithmic = XlaLogarithmic
 
     def circuit(self, circuit: Circuit, operands: Sequence[Wide], cases: int) -> Any:
-        def level(operation: Op | Fill | None, left: Wide, right: Wide) -> Wide:
-            if isinstance(operation, Fill):
-                return self.gate(left[0], right[0], operation.value)
-            if operation:
-                return self.apply(operation, left[0])
-            return self.fuse(left, right, (0,), maximum=False)
+        def multiply(a: Wide, b: Wide) -> Wide:
+            return Wide(a.mantissa * b.mantissa, a.exponent + b.exponent)
 
-        return run_circuit(circuit, operands, cases, self.numbers, level)
+        def level(operation: Op | Fill | None, terms: Sequence[Wide]) -> Wide:
+            if isinstance(operation, Fill):
+                return self.gate(terms[0], terms[1], operation.value)
+            return self.apply(operation, terms[0]) if operation else self.add(terms)
+
+        return run_circuit(circuit, operands, cases, self.numbers, multiply, level)
+
+    def _max(self, a: Any, axes: tuple[int, ...]) -> Any:
+        return a.max(axes) if _may_be_spread(a, axes) else _max_without_ynn(a, axes)
+
+    def _sum(self, a: Any, axes: tuple[int, ...]) -> Any:
+        return a.sum(axes) if _may_be_spread(a, axes) else _sum_without_ynn(a, axes)
+
+    def _exp2(self, whole: Any) -> Any:
+        """Adding 2**52 leaves a whole number in the lowest bits, which become the exponent's."""
+        field = lax.bitcast_convert_type(jnp.maximum(whole + (2.0**52 + 1023), 2.0**52), np.int64)
+        return lax.bitcast_convert_type(field << 52, np.float64)
 
     def _frexp(self, values: Any) -> Any:
         """XLA has no subnormal numbers, so this takes far fewer operations than `jnp.frexp`."""
@@ -168,6 +178,15 @@ class XlaWide(WideArithmetic, _Traced):
 
 
 jax.tree_util.register_dataclass(Wide, ["mantissa", "exponent"], [])
+
+
+def _may_be_spread(a: jax.Array, axes: tuple[int, ...]) -> bool:
+    """The cases come last. They may lie on several devices, across which only XLA can reduce."""
+    return a.ndim - 1 in axes
+
+
+def _max_without_ynn(a: jax.Array, axes: tuple[int, ...]) -> Any:
+    return lax.reduce(a, np.array(-np.inf, a.dtype), lambda x, y: lax.select(x < y, y, x), axes)
 
 
 def _sum_without_ynn(a: jax.Array, axes: tuple[int, ...]) -> jax.Array:

@@ -24,12 +24,13 @@ def run_circuit(
     operands: Sequence[Any],
     cases: int,
     numbers: Callable[[Any], Any],
-    level: Callable[[Op | Fill | None, Any, Any], Any],
+    multiply: Callable[[Any, Any], Any],
+    level: Callable[[Op | Fill | None, Sequence[Any]], Any],
 ) -> Any:
     """Return a circuit's result. Each operand has a column for each case, or one for all.
 
-    Any pytree of arrays will do for `numbers`. `level` takes a level's operation and the two
-    factors, whose first axis runs over the terms.
+    Any pytree of arrays will do for `numbers`. `level` makes new rows of a level's operation and
+    their terms, each of which is a product.
     """
 
     def joined(parts: Sequence[Any]) -> Any:
@@ -40,9 +41,9 @@ def run_circuit(
 
     parts = [numbers(np.arange(2.0)[:, None])]
     parts += [a if p is None else _take(a, p) for a, p in zip(operands, circuit.picks, strict=True)]
+    given = joined(parts)
     if not circuit.levels:
-        rows = joined(parts)
-        return rows if circuit.kept is None else _take(rows, circuit.kept)
+        return given if circuit.kept is None else _take(given, circuit.kept)
 
     counts = np.array([len(level.starts) for level in circuit.levels])
     width = min(
@@ -53,17 +54,28 @@ def run_circuit(
     factors, places = map(jnp.asarray, _blocks(circuit.levels, start, width))
     operations = [each.operation for each in circuit.levels]
     known = list(dict.fromkeys(operations))
-    branches = [partial(level, operation) for operation in known]
     kinds = jnp.asarray(np.repeat(list(map(known.index, operations)), -(-counts // width)))
 
-    def turn(number: jax.Array, rows: Any) -> Any:
-        pairs, place = _take(rows, factors[number]), (places[number], np.int32(0))
-        new = lax.switch(kinds[number], branches, pairs[0], pairs[1])
-        return jax.tree.map(lambda a, b: lax.dynamic_update_slice(a, b, place), rows, new)
+    terms = factors.shape[2] // width
+
+    def finish(operation: Op | Fill | None, products: Any) -> Any:
+        return level(operation, [products[n * width : (n + 1) * width] for n in range(terms)])
+
+    def turn(number: jax.Array, state: tuple[Any, Any]) -> tuple[Any, Any]:
+        rows, products = state
+        left, right = (_take(rows, side) for side in _at(factors, number))
+        # XLA:CPU shares out any other read of a large array among threads, which takes ten times
+        # as long. An update in place stays on one thread, if XLA cannot see where it starts.
+        products = _put(products, multiply(left, right), lax.min(_at(places, number), np.int32(0)))
+        new = lax.switch(_at(kinds, number), [partial(finish, op) for op in known], products)
+        return _put(rows, new, _at(places, number)), products
 
     # A level's last block runs over into the next level's rows, and the last into spare ones.
-    spare = jax.tree.map(lambda a: jnp.zeros((counts.sum() + width, 1), a.dtype), parts[0])
-    rows = lax.fori_loop(0, len(places), turn, joined([*parts, spare]))
+    def blank(length: int) -> Any:
+        return jax.tree.map(lambda a: jnp.zeros_like(a, shape=(length, cases)), given)
+
+    rows, products = _put(blank(circuit.rows + width), given, 0), blank(terms * width + 1)
+    rows, _ = lax.fori_loop(0, len(places), turn, (rows, products))
     return rows[:-width] if circuit.kept is None else _take(rows, circuit.kept)
 
 
@@ -76,10 +88,19 @@ def _blocks(levels: Sequence[Level], start: int, width: int) -> tuple[Ints, Ints
         row = np.arange(len(starts)).repeat(length)
         padded = np.full((-(-len(starts) // width), 2, terms, width), ZERO_ROW, np.int32)
         padded[row // width, :, np.arange(len(row)) - starts[row], row % width] = factors.T
-        blocks.append(padded)
+        blocks.append(padded.reshape(len(padded), 2, -1))
         places.append(start + width * np.arange(len(padded), dtype=np.int32))
         start += len(starts)
     return np.concatenate(blocks), np.concatenate(places)
+
+
+def _at(table: jax.Array, number: jax.Array) -> jax.Array:
+    return lax.dynamic_index_in_dim(table, number, keepdims=False, allow_negative_indices=False)
+
+
+def _put(array: Any, rows: Any, start: jax.Array | int) -> Any:
+    put = partial(lax.dynamic_update_slice_in_dim, axis=0, allow_negative_indices=False)
+    return jax.tree.map(lambda a, b: put(a, b, start), array, rows)
 
 
 def _take(array: Any, rows: jax.Array | Ints) -> Any:
