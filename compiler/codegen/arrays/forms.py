@@ -8,6 +8,10 @@ from typing import NamedTuple, TypeAlias
 
 #: XLA:CPU unrolls a sum of up to this many terms and vectorises across the cases.
 _LONGEST_SUM = 32
+#: With one case a call, it vectorises along a run of at least this many entries instead.
+_SHORTEST_RUN = 16
+#: A matrix product then has no cases to move, and pays once it uses each entry this many times.
+_REUSE_ALONE = 2
 
 
 class MatrixShape(NamedTuple):
@@ -21,6 +25,8 @@ class MatrixShape(NamedTuple):
     per_case: bool
     #: Whether it sums over a batch axis, as a gradient does.
     over_cases: bool
+    #: The larger operand's last entries that play one part, if its summed axes lie together before.
+    run: int
 
 
 class KernelForm(enum.Enum):
@@ -55,7 +61,7 @@ def on_numpy(product: MatrixShape) -> KernelForm:
 
 def on_xla(reuse: int, product: MatrixShape) -> KernelForm:
     """A product in each case repays its transposes if it uses each entry `reuse` times."""
-    _, rows, inner, columns, per_case, over_cases = product
+    _, rows, inner, columns, per_case, over_cases, _ = product
     if over_cases:  # The batch may be spread over devices, which our own reducer cannot be.
         pays = True
     elif per_case:
@@ -63,3 +69,10 @@ def on_xla(reuse: int, product: MatrixShape) -> KernelForm:
     else:
         pays = inner > _LONGEST_SUM or 1 / rows + 1 / inner <= 1 / 5
     return KernelForm.MATMUL if pays else KernelForm.ONE_SUM
+
+
+def on_xla_alone(product: MatrixShape) -> KernelForm:
+    """For one case a call. A transpose then moves single entries, and takes longer than a sum."""
+    if product.run >= _SHORTEST_RUN and product.inner <= _LONGEST_SUM:
+        return KernelForm.IN_PLACE
+    return on_xla(_REUSE_ALONE, product)

@@ -97,7 +97,9 @@ def for_xla(packed: PackedPlan, target: Target, limits: Limits, settings: Settin
         part = stack(part, how)
     if target.cases:
         share = chunks.even_share(-(-target.cases // devices), share)
-    form = partial(forms.on_xla, _REUSE) if target.numbers is Numbers.LINEAR else forms.in_place
+    alone = share == 1 and not target.hardware.accelerated
+    linear = forms.on_xla_alone if alone else partial(forms.on_xla, _REUSE)
+    form = linear if target.numbers is Numbers.LINEAR else forms.in_place
     code = select_kernels(packed, part, share, _host_form(target), form)
     target = target._replace(hardware=target.hardware._replace(devices=devices))
     return Generated(code, target, share * devices, threads)

@@ -178,10 +178,12 @@ class _Selector:
         rows = tuple(label for label in a if label not in b)
         inner = tuple(label for label in b if label not in kept)
         columns = tuple(label for label in b if label not in a)
-        size = self.plan.size
-        sizes = size(batch), size(rows), size(inner), size(columns)
-        product = MatrixShape(*sizes, CASE in batch, min(inner, default=0) < 0)
-        form = self.form_of(product) if inner else KernelForm.IN_PLACE
+        size, form = self.plan.size, KernelForm.IN_PLACE
+        if inner:
+            runs = _runs([v for v in b if v != CASE], lambda label: (label in a, label in kept))
+            run = size(runs[-1]) if inner in runs[:-1] else 0
+            sizes = size(batch), size(rows), size(inner), size(columns)
+            form = self.form_of(MatrixShape(*sizes, CASE in batch, CASE in inner, run))
         if form is KernelForm.MATMUL:
             stack = [batch] if batch else []
             views = (
