@@ -97,7 +97,7 @@ def hidden_markov(states: int, cases: int, steps: int = 50) -> Job:
 
 
 def _mean_log(program: Any, logits: Any, masks: Any) -> jax.Array:
-    return jax.vmap(partial(program.log_evidence, logits, log_params=True))(masks).mean()
+    return jnp.mean(jax.vmap(partial(program.log_evidence, logits, log_params=True))(masks))
 
 
 def compared(job: Job) -> tuple[float, float, float, float]:

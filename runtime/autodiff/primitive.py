@@ -200,8 +200,10 @@ _traced_p.def_abstract_eval(_abstractly)
 mlir.register_lowering(_traced_p, partial(_as_xla, False))
 mlir.register_lowering(_traced_p, partial(_as_xla, True), platform="cpu")
 # A rule that JAX caches sees no earlier call, and so merges none. JAX calls this flag temporary.
-_FLAGS = {"cacheable": False} if "cacheable" in signature(mlir.register_lowering).parameters else {}
-mlir.register_lowering(_plan_p, _lowered, **_FLAGS)
+if "cacheable" in signature(mlir.register_lowering).parameters:
+    mlir.register_lowering(_plan_p, _lowered, cacheable=False)
+else:
+    mlir.register_lowering(_plan_p, _lowered)
 ad.primitive_jvps[_plan_p] = _jvp
 ad.primitive_transposes[_plan_p] = _transpose
 batching.primitive_batchers[_plan_p] = _batch

@@ -108,22 +108,22 @@ def test_pure_functions_are_right_as_lowered_for_an_accelerator():
     from mncbn.runtime.autodiff import primitive
 
     net = mixed_network(3, 3)
-    program = mncbn.compile(net)
+    program = mncbn.compile(net, backend="jax")
     masks = program.encode(indices=draw_cases(net, 9, findings=2, seed=0))
 
     def loss(params):
         return jax.vmap(program.log_evidence, (None, 0))(params, masks).sum()
 
     def lower_as(rule):
-        mlir.register_lowering(primitive._plan_p, rule, platform="cpu")
+        mlir.register_lowering(primitive._traced_p, rule, platform="cpu")
 
     expected = jax.value_and_grad(loss)(program.params)
-    rule = mock.Mock(side_effect=partial(primitive._lowered, False))
+    rule = mock.Mock(side_effect=partial(primitive._as_xla, False))
     lower_as(lambda *operands, **settings: rule(*operands, **settings))
     try:
         found = jax.jit(jax.value_and_grad(loss))(program.params)
     finally:
-        lower_as(partial(primitive._lowered, True))
+        lower_as(partial(primitive._as_xla, True))
     assert rule.called
     for ours, theirs in zip(*map(jax.tree.leaves, (found, expected)), strict=True):
         assert_allclose(ours, theirs, atol=1e-10)
