@@ -123,10 +123,11 @@ def for_tracing(
         policy = rescue if target.rescue else stacking_policy.for_xla
         how = settings.stacking or policy(part.plan, cases if whole else chunk, limits.memory)
         if how.largest:
-            rows = stacking_policy.circuit_rows(part.plan, how)
-            row_bytes = target.dtype.itemsize * (stacking_policy.WIDE_ROWS if wide else 1)
-            chunk = min(chunk, chunks.chunk_size(max(rows, 1) * row_bytes, limits.memory))
-            part = stack(part, how)
+            rows, part = stacking_policy.circuit_rows(part.plan, how), stack(part, how)
+            if target.rescue:  # A circuit gains more from a long chunk than from the cache.
+                rows = max(part.plan.entries) * (stacking_policy.WIDE_ROWS if wide else 1)
+            row_bytes = max(rows, 1) * target.dtype.itemsize
+            chunk = min(chunk, chunks.chunk_size(row_bytes, limits.memory))
     chunk = cases if whole or cases < 2 * chunk else chunk
     reuse = _REUSE if hardware.accelerated else _REUSE_UNTUNED
     form = forms.one_sum if wide else partial(forms.on_xla, reuse)

@@ -94,7 +94,7 @@ def _blocks(levels: Sequence[Level], start: int, width: int) -> tuple[Ints, Ints
     return np.concatenate(blocks), np.concatenate(places)
 
 
-def _at(table: jax.Array, number: jax.Array) -> jax.Array:
+def _at(table: jax.Array, number: jax.Array) -> Any:
     return lax.dynamic_index_in_dim(table, number, keepdims=False, allow_negative_indices=False)
 
 
