@@ -117,7 +117,9 @@ class Compiler:
             return loops.pack_step(plan, signature, with_beliefs)
         if question.use == "count":
             sweep = packing.pack_beliefs(plan.upward, signature)
-            packed = packing.with_counts(sweep, signature, question.counted)
+            packed = packing.with_counts(
+                sweep, signature, question.counted, masks=question.masks_counted
+            )
             return recomputed_within(packed, plan.upward, self.limits, itemsize)
         if question.use == "draw" or question.maximized:
             variables = list(plan.chosen.values())

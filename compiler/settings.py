@@ -48,6 +48,10 @@ class Settings:
     states_per_plan: int = 2 * 10**8
     #: The least that a query's plan assumes: nothing, the observed variables, or their states.
     specialise: Literal["any", "variables", "states"] = "any"
+    #: Beside a template with slots, the cost of a plan without any counts so many times,
+    without_slots: float = 1
+    #: and that of a plan for one case's own positive findings so many.
+    own_slots: float = 1
     #: In place of what each backend would choose.
     stacking: Stacking | None = None
     #: A bound on the cases in a chunk, besides each backend's own.

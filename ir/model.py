@@ -39,6 +39,8 @@ class Model:
     potentials: Mapping[str, Potential] = field(default_factory=dict)
     #: The class of local model that each family was written as, in the order of declaration.
     written_as: Mapping[str, type] = field(default_factory=dict)
+    #: The families whose parameters each case brings for itself, among its masks.
+    per_case: frozenset[str] = frozenset()
 
     @cached_property
     def params(self) -> Mapping[str, Floats]:

@@ -31,6 +31,8 @@ class Question:
     apart: bool = False
     #: The families that are counted.
     counted: frozenset[str] = frozenset()
+    #: Whether the entries of the masks are counted too, for each case.
+    masks_counted: bool = False
     #: Variables to draw, even if they are no ancestors of a finding.
     drawn: tuple[str, ...] = ()
     #: Of one step in time: the variables of a factor from the past, and of one from the future.

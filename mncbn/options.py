@@ -42,6 +42,7 @@ class Choices(TypedDict, total=False):
     tree: str
     memory_limit: float | None
     max_flops: float | None
+    max_positives: int | None
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Options:
     method: Method
     memory_limit: int | None
     max_flops: int | None
+    max_positives: int | None = None
     settings: Settings = field(default=Settings())
 
     def plain(self) -> dict[str, Any]:
@@ -96,6 +98,7 @@ def checked_options(variables: Variables, **given: Any) -> Options:
         method=Method(given["nat"], given["tree"]),
         memory_limit=_limit(given["memory_limit"], "memory_limit"),
         max_flops=_limit(given["max_flops"], "max_flops"),
+        max_positives=_count(given.get("max_positives"), "max_positives"),
         settings=current(),
     )
 
@@ -153,6 +156,16 @@ def checked_event(event: object, variables: Variables) -> tuple[str, int]:
 def _dtype_name(dtype: Any) -> Any:
     """Let `np.float32` and its like stand for their names."""
     return getattr(dtype, "__name__", None) or getattr(dtype, "name", dtype)
+
+
+def _count(value: Any, what: str) -> int | None:
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < 0:
+        raise ModelError(
+            f"{what} must be a whole number of at least 0, or None, not {value!r:.80}."
+        )
+    return int(value)
 
 
 def _limit(value: Any, what: str) -> int | None:

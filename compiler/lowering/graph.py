@@ -11,6 +11,7 @@ from mncbn.compiler.lowering.factorize import factorize
 from mncbn.compiler.lowering.leaf import leaf_variable
 from mncbn.compiler.lowering.potentials import potential_factors
 from mncbn.compiler.lowering.segment import Segment
+from mncbn.compiler.lowering.slots import SlotFamily, slot
 from mncbn.compiler.lowering.transform import transform
 from mncbn.ir.family import CausalFamily, ContextFamily, Family, TreeFamily
 from mncbn.ir.model import Model
@@ -38,11 +39,14 @@ LOWERINGS: Mapping[str, Callable[[Any, Segment], None]] = {
     "product": partial(transform, multiplexer="product"),
     "leaf": leaf_variable,
     "normalize": _normalize,
+    "slot": slot,
 }
 
 
 def lowerings_of(family: Family) -> tuple[str, ...]:
     """Name the lowerings that suit a family, the usual one first."""
+    if isinstance(family, SlotFamily):
+        return ("slot",)
     if isinstance(family, CausalFamily):
         wide = any(len(gate.inputs) > 3 for gate in family.gates)
         return ("decausalize", "normalize", "factorize", *["balance"] * wide)
@@ -75,7 +79,7 @@ def lower(
     numbers = {name: number for number, name in enumerate(names)}
     factors = potential_factors(model, numbers)
     for family in families:
-        segment = Segment(family, variables, numbers)
+        segment = Segment(family, variables, numbers, family.child in model.per_case)
         LOWERINGS[choices[family.child]](family, segment)
         factors += segment.factors
     factors += [Factor((numbers[name],), Mask(name)) for name in observed]

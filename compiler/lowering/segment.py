@@ -2,20 +2,34 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from mncbn.ir.family import Family
-from mncbn.ir.plan.factors import Constant, Factor, Parameters, Product, Scope, Variable
+from mncbn.ir.plan.factors import Constant, Factor, Mask, Parameters, Product, Scope, Variable
 from mncbn.ir.plan.lazy import cached_property
 from mncbn.ir.values import Floats, Ints
+
+
+def case_mask(family: str, number: int) -> str:
+    """Name the mask that holds a factor of a family whose parameters come with each case."""
+    return f"{family}/{number}"
 
 
 class Segment:
     """Collects a family's factors, and appends its auxiliary variables to the graph's."""
 
-    def __init__(self, family: Family, variables: list[Variable], numbers: Mapping[str, int]):
+    def __init__(
+        self,
+        family: Family,
+        variables: list[Variable],
+        numbers: Mapping[str, int],
+        per_case: bool = False,
+    ) -> None:
+        """Parameters that come `per_case` are read as masks, which `case_mask` names in turn."""
+        self._masks = itertools.count() if per_case else None
         self.child = numbers[family.child]
         self.parents = tuple(map(numbers.__getitem__, family.parents))
         self.factors: list[Factor] = []
@@ -43,7 +57,13 @@ class Segment:
 
     def parameters(self, scope: Scope, index: Ints | None) -> None:
         """Add a factor whose entries are the parameters at `index`, or all of them."""
-        self.factors.append(Factor(scope, Parameters(self._name, index)))
+        self.factors.append(Factor(scope, self.source(index)))
+
+    def source(self, index: Ints | None) -> Parameters | Mask:
+        """Return where those entries come from."""
+        if self._masks:
+            return Mask(case_mask(self._name, next(self._masks)))
+        return Parameters(self._name, index)
 
     def normalize(self) -> None:
         """Replace the factors by their product, which is the family's full table."""

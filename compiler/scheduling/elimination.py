@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from mncbn.ir.cancellation import checkpoint
-from mncbn.ir.plan.factors import FactorGraph, Scope
+from mncbn.ir.plan.factors import FactorGraph, Product, Scope
 
 #: No machine holds cliques of this many states, so it is the highest ceiling of a triangulation.
 HOPELESS = 2**62
@@ -80,7 +80,12 @@ def _sweep_times(graph: FactorGraph) -> list[int]:
     On a two-layer noisy-OR model the sweep holds one node of each finding's chain at a time. Least
     fill works on the chains one by one instead, and gets cliques several times as wide.
     """
-    born: dict[int, int] = {}
+    # The causes of slots come one by one, even if they have a parent in common.
+    born = {
+        scope[0]: scope[0]
+        for scope, source in graph.factors
+        if isinstance(source, Product) and source.name == "link"
+    }
     times = [0] * len(graph.variables)
     for scope, _ in graph.factors:
         causes = [v for v in scope if not graph.variables[v].auxiliary]

@@ -68,27 +68,34 @@ def pack_beliefs(plan: Plan, signature: Signature) -> PackedPlan:
 
 
 def with_counts(
-    packed: PackedPlan, signature: Signature, counted: Collection[str], carried: int | None = None
+    packed: PackedPlan,
+    signature: Signature,
+    counted: Collection[str],
+    carried: int | None = None,
+    *,
+    masks: bool = False,
 ) -> PackedPlan:
     """Add to an upward sweep an operand that weighs the cases, and a result of expected counts.
 
     Those are of the entries of the factors of `counted`, summed over the cases. P(case) is linear
     in each factor, so an entry times the derivative of log P(case) by it is the probability that
     the case used that entry. In a step in time, a last result is the normalised message to the
-    operand `carried`.
+    operand `carried`. With `masks`, it is instead each case's counts of the masks' entries.
     """
     builder, (total,) = PlanBuilder(packed.plan.sizes, packed.plan.steps), packed.plan.outputs
     factors = zip(packed.operand_steps[FACTORS], signature.factors, strict=True)
     wanted = [value for value, factor in factors if factor.family in counted]
     pasts = [] if carried is None else packed.operand_steps[carried]
-    active = dependents(builder, [*wanted, *pasts])
+    own = packed.operand_steps[MASKS] if masks else []
+    active = dependents(builder, [*wanted, *own, *pasts])
     weights = builder.input((CASE,), Slot(len(packed.operands), 0))
     seed = builder.contract(weights, builder.apply(Op.INVERT, total), (CASE,))
     derivatives = pull_back(builder, [(total, seed)], active)
     # Multiplying inside the plan keeps the counts finite where a derivative alone would overflow.
-    counts = [builder.contract(value, derivatives[value], builder.scope(value)) for value in wanted]
+    counts = [builder.contract(v, derivatives[v], builder.scope(v)) for v in (*wanted, *own)]
     carries = [builder.normalised(derivatives[past], (CASE,))[1] for past in pasts]
-    results = [packed.results[0], Port(tuple(map(builder.size, counts)))]
+    results = [packed.results[0], Port(tuple(map(builder.size, wanted)))]
+    results += [packed.operands[MASKS]] * masks
     return PackedPlan(
         builder.finish([total, *counts, *carries]),
         (*packed.operands, Port((1,), per_case=True)),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 
 from mncbn.compiler.driver import Compiler
+from mncbn.compiler.lowering.folding import Layer, is_noisy_max
 from mncbn.compiler.scheduling.elimination import HOPELESS
 from mncbn.compiler.transforms.pure import Answer, Argument
 from mncbn.ir.errors import TooLargeError
@@ -27,6 +29,7 @@ from mncbn.runtime.cache import Cache
 from mncbn.runtime.evidence import Evidence
 
 if TYPE_CHECKING:
+    from mncbn.planning.slot_plans import SlotPlans
     from mncbn.runtime.autodiff.pure import PureFunction
 
 #: A varied batch needs many specialised plans, which makes a general one worth a longer search.
@@ -34,6 +37,9 @@ if TYPE_CHECKING:
 _MOST_SAMPLED = 64
 #: A search is not expected to make a plan this many times cheaper than its first orders.
 _BEYOND_SEARCH = 1000
+#: Plans with slots are not considered for a batch, or for cases, of fewer multiply-adds.
+_WORTH_SLOTS, _WORTH_SLOTS_A_CASE = 10**9, 10**5
+_MOST_LAYERS = 8
 
 
 class _Refusal(NamedTuple):
@@ -53,6 +59,7 @@ class Plans:
         self.model, self.options, self.binding = model, options, Binding(model)
         self._jobs: Cache[Job | _Refusal] = origin._jobs if origin else Cache()
         self._functions: Cache[PureFunction] = origin._functions if origin else Cache()
+        self._slots: Cache[SlotPlans] = origin._slots if origin else Cache(_MOST_LAYERS)
         self._zeros = Zeros(model)
         #: The zeros that the plan for any evidence relies on: those of `origin`, while they hold.
         self._skipped: Zeros = self._zeros
@@ -69,6 +76,17 @@ class Plans:
         """The clique states from which no search would bring a plan within `max_flops`."""
         beyond = _BEYOND_SEARCH * self.options.limits().flops
         return min(max(beyond, self.options.settings.states_per_plan), HOPELESS)
+
+    @cached_property
+    def foldable(self) -> frozenset[str]:
+        """The noisy-MAX findings that may be folded into their causes, or put in slots."""
+        options, families = self.options, self.model.families.values()
+        if options.method.nat != "auto" or options.settings.specialise != "any":
+            return frozenset()
+        noisy = frozenset(family.child for family in families if is_noisy_max(family))
+        return noisy and noisy.intersection(options.observed).difference(
+            *(f.parents for f in families)
+        )
 
     def with_options(self, **changes: Any) -> Plans:
         """Return the plans under other options."""
@@ -179,6 +197,37 @@ class Plans:
                 if isinstance(best, TooLargeError):
                     raise best
                 yield best, cases[among]
+
+    def with_slots(self, question: Question, evidence: Evidence) -> tuple[SlotPlans, float] | None:
+        """Return plans with slots if they may pay, and what a case costs without them."""
+        options, singly = self.options, all(len(group) == 1 for group in question.beliefs)
+        if len(evidence) < 2 or not (singly and self.foldable) or question.maximized:
+            return None
+        if not (cost := self.cost_to_beat(question, self.anything, len(evidence), True)):
+            return None
+        if hard := always_hard(evidence) - self.foldable:
+            sliced = Pattern(options.observed, hard)
+            if not (cost := min(cost, self.cost_to_beat(question, sliced, len(evidence), True))):
+                return None
+
+        def build() -> SlotPlans:
+            from mncbn.planning.slot_plans import SlotPlans
+
+            layer = Layer(self.model, options.observed, question.names, ())
+            return SlotPlans(layer, question, hard, options, self.reach)
+
+        slots = self._slots.get((question, hard, options), build)
+        return (slots, cost) if slots.layer.findings else None
+
+    def cost_to_beat(self, question: Question, pattern: Pattern, cases: int, quick: bool) -> float:
+        """Return what a case costs by one plan, or 0 if that is too little for slots to pay."""
+        settings = self.options.settings
+        ceiling = min(settings.states_per_plan, self.reach)
+        found = self._job_or_refusal(question, False, pattern, 1 if quick else None, ceiling)
+        rival = _within_limits(found)
+        cost = rival.footprint.case_flops if isinstance(rival, Job) else math.inf
+        cost *= settings.without_slots
+        return cost if cost > max(_WORTH_SLOTS / max(cases, 1), _WORTH_SLOTS_A_CASE) else 0
 
     def one_route(self, question: Question, evidence: Evidence, *, thorough: bool) -> Job:
         """Return one job for all the cases, as the steps of a loop need.

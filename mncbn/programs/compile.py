@@ -32,6 +32,7 @@ def compile(
     tree: str = "auto",
     memory_limit: float | None = None,
     max_flops: float | None = None,
+    max_positives: int | None = None,
 ) -> Program | DynamicProgram | DecisionProgram:
     """Return a `Program` for `net`. This is cheap: each kind of query is planned when first asked.
 
@@ -46,6 +47,8 @@ def compile(
         tree: The lowering of context-specific models: "transform", "leaf", "normalize" or "auto".
         memory_limit: The bytes that running a plan may take; by default half of the memory.
         max_flops: The multiply-adds that one case may take; by default 1e12.
+        max_positives: For the pure functions, the most noisy-OR and noisy-MAX findings that are
+            neither absent nor blank in one case. The others then cost next to nothing.
 
     >>> mncbn.compile(net, targets=["flu"], observed=["cough"], dtype="float32")
     <Program for 1 targets and 1 observed variables, in float32>
@@ -62,7 +65,13 @@ def compile(
         tree=tree,
         memory_limit=memory_limit,
         max_flops=max_flops,
+        max_positives=max_positives,
     )
+    if max_positives is not None and isinstance(net, DynamicNetwork | InfluenceDiagram):
+        raise ModelError(
+            f"max_positives serves the pure functions of a Network, not a {type(net).__name__}. "
+            "Leave it out."
+        )
     if isinstance(net, DynamicNetwork):
         return DynamicProgram(net, options)
     if isinstance(net, InfluenceDiagram):

@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 import numpy as np
 
+from mncbn.compiler.lowering.folding import Layer, is_noisy_max
 from mncbn.compiler.transforms.pure import Answer, Argument
 from mncbn.evidence.pytrees import checked_masks, checked_params
+from mncbn.ir.errors import TooLargeError
 from mncbn.ir.model import Model, model_of
 from mncbn.ir.networks.kinds import AnyNetwork
 from mncbn.ir.networks.refusals import Refusing
@@ -20,10 +22,12 @@ from mncbn.options import Options, checked_axes
 from mncbn.planning.plans import Plans
 from mncbn.queries.marginals import Targets
 from mncbn.runtime import host
+from mncbn.runtime.cache import Cache
 
 if TYPE_CHECKING:
     import jax
 
+    from mncbn.programs.pure_folded import FoldedFunction
     from mncbn.runtime.autodiff.pure import Arguments, PureFunction
 
 Arrays = Mapping[str, Any]
@@ -113,6 +117,7 @@ class Pure(BasePure):
         super().__init__(net, options)
         self._plans = plans or Plans(model_of(net), options)
         self._targets = Targets(options.targets, net.variables)
+        self._folded: Cache[PureFunction | FoldedFunction] = Cache()
 
     def log_evidence(
         self, params: Arrays, masks: Arrays, *, log_masks: bool = False, log_params: bool = False
@@ -124,7 +129,7 @@ class Pure(BasePure):
         -2.3
         """
         given, logs = self._checked(params, masks, log_masks, log_params)
-        return self._function(Question(), given, logs).log_total(given)
+        return self._sums(Question(), given, logs, "log total").log_total(given)
 
     def marginals(
         self, params: Arrays, masks: Arrays, *, log_masks: bool = False, log_params: bool = False
@@ -168,7 +173,7 @@ class Pure(BasePure):
         """
         question = Question(beliefs=(checked_axes(names, self._variables),))
         given, logs = self._checked(params, masks, log_masks, log_params)
-        return self._function(question, given, logs, "posteriors").beliefs(given)[0]
+        return self._sums(question, given, logs, "posteriors").beliefs(given)[0]
 
     def mpe(
         self, params: Arrays, masks: Arrays, *, log_masks: bool = False, log_params: bool = False
@@ -223,21 +228,46 @@ class Pure(BasePure):
         return checked_masks(masks, self._observed, logarithms=logarithms), None
 
     def _function(
-        self,
-        question: Question,
-        given: Arguments,
-        logs: frozenset[Argument],
-        answer: Answer = "log total",
+        self, question: Question, given: Arguments, logs: frozenset[Argument]
     ) -> PureFunction:
-        masked = [name for role, name in given if role == "masks"]
-        return self._plans.pure(question, masked, logs, answer)
+        return self._plans.pure(question, _masked(given), logs, "log total")
+
+    def _sums(
+        self, question: Question, given: Arguments, logs: frozenset[Argument], answer: Answer
+    ) -> PureFunction | FoldedFunction:
+        """Return the function for a question of sums alone, which slots can serve."""
+        plans, masked = self._plans, _masked(given)
+        kept = () if question is self._targets.question else tuple(question.names)
+
+        def plain() -> PureFunction:
+            return plans.pure(question, masked, logs, answer)
+
+        def build() -> PureFunction | FoldedFunction:
+            from mncbn.programs.pure_folded import FoldedFunction
+
+            layer = Layer(plans.model, masked, question.names, kept)
+            return (
+                FoldedFunction(plans, layer, question, logs, answer) if layer.findings else plain()
+            )
+
+        if self._options.max_positives is not None:
+            return self._folded.get((question, kept, masked, logs, answer), build)
+        try:
+            return plain()
+        except TooLargeError as refusal:
+            if not any(is_noisy_max(f) for n, f in plans.model.families.items() if n in masked):
+                raise
+            raise TooLargeError(
+                f"{refusal} If few noisy-OR findings are positive in a case, give compile "
+                "max_positives."
+            ) from None
 
     def _of_targets(
         self, answer: Answer, given: Arguments, logs: frozenset[Argument]
     ) -> dict[str, jax.Array]:
         if not (targets := self._targets).rows:
             return {}
-        beliefs = self._function(targets.question, given, logs, answer).beliefs(given)
+        beliefs = self._sums(targets.question, given, logs, answer).beliefs(given)
         found = dict(zip(targets.ordered, beliefs, strict=True))
         return {name: found[name] for name in targets.rows}
 
@@ -247,6 +277,10 @@ class Pure(BasePure):
         """Return log P(states, evidence)."""
         in_states = self._narrowed(given, logs, states)
         return self._function(Question(), in_states, logs).log_total(in_states)
+
+
+def _masked(given: Arguments) -> tuple[str, ...]:
+    return tuple(sorted(name for role, name in given if role == "masks"))
 
 
 def _structure_of(model: Model) -> Hashable:

@@ -10,7 +10,7 @@ import numpy as np
 from mncbn.ir.errors import warn
 from mncbn.ir.plan.executable import FLOAT32, FLOAT64, Numbers, Target
 from mncbn.ir.request import Question
-from mncbn.ir.values import Bools, Floats
+from mncbn.ir.values import Bools, Floats, Ints
 from mncbn.planning.job import Job
 from mncbn.planning.plans import Plans
 from mncbn.runtime.evidence import Evidence
@@ -63,8 +63,23 @@ def gathered(
     invalid: Bools | None = None,
 ) -> Answers:
     """Answer each case by its route. If `signed`, the log of one lost to cancellation is NaN."""
-    routes = plans.routes(question, evidence, general=general, signed=signed, invalid=invalid)
-    parts = [(cases, answer(plans, job, evidence[cases])) for job, cases in routes]
+    parts: list[tuple[Ints | slice, Answers]] = []
+    if general and (slots := plans.with_slots(question, evidence)):
+        from mncbn.queries.folded import folded_marginals
+
+        def score(cases: Evidence) -> Floats:
+            exact = plans.with_options(dtype=FLOAT64)
+            return gathered(exact, Question(), cases, True, False).log_evidence
+
+        left = np.arange(len(evidence)) if invalid is None else np.flatnonzero(~invalid)
+        done, *answers = folded_marginals(plans, *slots, question, evidence[left], score)
+        parts.append((left[done], Answers(*answers)))
+        if len(left := left[~done]):
+            routes = plans.routes(question, evidence[left], general=True, signed=signed)
+            parts += [(left[c], answer(plans, job, evidence[left[c]])) for job, c in routes]
+    else:
+        routes = plans.routes(question, evidence, general=general, signed=signed, invalid=invalid)
+        parts += [(cases, answer(plans, job, evidence[cases])) for job, cases in routes]
     if len(parts) == 1 and len(parts[0][1].log_evidence) == len(evidence):
         return parts[0][1]
     variables, dtype = plans.model.variables, plans.options.dtype

@@ -10,11 +10,14 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from mncbn.compiler.lowering.folding import Layer
 from mncbn.compiler.lowering.prune import prune
-from mncbn.ir.errors import ImpossibleEvidenceError
+from mncbn.ir.errors import ImpossibleEvidenceError, TooLargeError
 from mncbn.ir.family import ContextFamily, Family, TableFamily
 from mncbn.ir.model import Model, model_of
 from mncbn.ir.networks.base import BaseNetwork
@@ -23,9 +26,11 @@ from mncbn.ir.plan.factors import Parameters
 from mncbn.ir.request import Pattern, Question
 from mncbn.ir.values import Bools, Floats, Ints
 from mncbn.learning.parameters.decisions import with_every_decision
+from mncbn.learning.parameters.folded import PASSES, FoldedCounts
 from mncbn.learning.parameters.rows import Rows
 from mncbn.learning.weighted import Statistics, Weighted, read, row_labels
 from mncbn.options import Options
+from mncbn.planning.job import Job
 from mncbn.planning.plans import Plans
 from mncbn.queries.impossible import impossible_case
 from mncbn.queries.temporal.sequences import Sequences
@@ -114,7 +119,7 @@ class IndependentEStep:
 
 
 class ExpectedCounts:
-    """Infers counts by one plan, under any parameters."""
+    """Infers counts under any parameters: by one plan or, where that is cheaper, with slots."""
 
     def __init__(
         self,
@@ -125,30 +130,77 @@ class ExpectedCounts:
         batch: int,
     ) -> None:
         """Only the families `learned` are counted. XLA compiles once, for `batch` cases a call."""
-        question = Question(use="count", counted=frozenset(learned))
-        self._job = plans.job(question, pattern, ceiling=plans.reach)
-        self._job.check_limits()
+        self._question = Question(use="count", counted=frozenset(learned))
         self._plans, self._layout, self._batch = plans, layout, batch
-        factors = self._job.signature.factors
-        self._read = layout.index(factors)
-        self._counted = layout.index(f for f in factors if f.family in question.counted)
+        self._places: WeakKeyDictionary[Job, tuple[Ints, Ints]] = WeakKeyDictionary()
+        self._pattern = pattern
+        self._folded: FoldedCounts | None = None
+        if plans.foldable and (
+            cost := plans.cost_to_beat(self._question, pattern, batch * PASSES, False)
+        ):
+            layer = Layer(plans.model, pattern.masked, (), ())
+            if layer.findings:
+                self._folded = FoldedCounts(plans, layer, pattern.hard, layout, learned, cost)
+        if not self._folded and isinstance(self._job, TooLargeError):
+            raise self._job
+
+    @cached_property
+    def _job(self) -> Job | TooLargeError:
+        """The one plan for all cases, or why there is none."""
+        try:
+            job = self._plans.job(self._question, self._pattern, ceiling=self._plans.reach)
+            job.check_limits()
+        except TooLargeError as refusal:
+            return refusal
+        return job
 
     def possible(self, evidence: Evidence) -> Bools:
         """Mark the cases that the network's zeros allow."""
-        job, plans = self._job, self._plans
-        return job.possible(plans.binding.shared(job), job.masks(evidence), plans.options.backend)
+        plans, possible = self._plans, np.ones(len(evidence), bool)
+        left = np.arange(len(evidence))
+        if self._folded:
+            cases = Weighted(evidence, np.ones(len(evidence)))
+            logs, _ = self._folded.run(plans.model.params, cases)
+            possible, left = logs > -np.inf, np.flatnonzero(np.isnan(logs))
+        for job, among in self._routes(evidence[left]):
+            masks = job.masks(evidence[left[among]])
+            shared = plans.binding.shared(job)
+            possible[left[among]] = job.possible(shared, masks, plans.options.backend)
+        return possible
 
     def statistics(self, values: Floats, cases: Weighted) -> Statistics:
         """Return the log-likelihood of possible cases, and a count for each entry of `values`."""
-        if not len(cases):  # A process with few cases has none in some minibatches.
-            return Statistics(0.0, np.zeros(len(values)))
-        shared = Shared([self._layout.pick(values, self._read)])
-        masks = self._job.masks(cases.evidence)
-        operands: list[Operand] = [masks, cases.weights[np.newaxis]]
-        (logs,), counts = self._job.run(shared, operands, self._plans.options.backend, self._batch)
-        # A dot product would leave BLAS's threads spinning on the cores that the kernels need.
-        log_likelihood = float(((logs + masks.log_scale()) * cases.weights).sum())
-        return Statistics(log_likelihood, self._layout.add_up(counts, self._counted))
+        log_likelihood, counts = 0.0, np.zeros(len(values))
+        if self._folded:
+            logs, counts = self._folded.run(self._layout.unflatten(values), cases)
+            log_likelihood = float(np.nansum(logs * cases.weights))
+            cases = cases.where(np.isnan(logs))
+        for job, among in self._routes(cases.evidence):
+            read, counted = self._places_of(job)
+            masks, weights = job.masks(cases.evidence[among]), cases.weights[among]
+            operands: list[Operand] = [masks, weights[np.newaxis]]
+            shared = Shared([self._layout.pick(values, read)])
+            (logs,), found = job.run(shared, operands, self._plans.options.backend, self._batch)
+            # A dot product would leave BLAS's threads spinning on the cores that the kernels need.
+            log_likelihood += float(((logs + masks.log_scale()) * weights).sum())
+            counts += self._layout.add_up(found, counted)
+        return Statistics(log_likelihood, counts)
+
+    def _routes(self, evidence: Evidence) -> Iterable[tuple[Job, Ints | slice]]:
+        """Without one plan for all, a case that no slots serve gets a plan for its findings."""
+        if not len(evidence):  # A process with few cases has none in some minibatches.
+            return []
+        if isinstance(self._job, Job):
+            return [(self._job, slice(None))]
+        return self._plans.routes(self._question, evidence, general=False)
+
+    def _places_of(self, job: Job) -> tuple[Ints, Ints]:
+        """Return where the entries that a job reads, and those that it counts, are."""
+        if job not in self._places:
+            factors = job.signature.factors
+            counted = (f for f in factors if f.family in self._question.counted)
+            self._places[job] = self._layout.index(factors), self._layout.index(counted)
+        return self._places[job]
 
 
 def countable(family: Family) -> bool:

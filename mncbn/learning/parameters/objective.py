@@ -102,6 +102,10 @@ class LogPosterior:
         self._given = self.cases.without(self._predict) if self._predict else None
         pseudo_counts = float(settings.smoothing) + float(settings.prior_weight) * self.rows.start
         self._prior = self.rows.free * pseudo_counts / total
+        if processes.count() > 1:
+            with processes.failing_together():  # A case may be refused only when it is first met.
+                for own in filter(None, (self.cases, self._given)):
+                    self._e_step.statistics(self.rows.start, own)
 
     def at(self, values: Floats) -> Iterate:
         """Evaluate `values` on every case."""
