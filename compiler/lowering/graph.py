@@ -11,7 +11,7 @@ from mncbn.compiler.lowering.factorize import factorize
 from mncbn.compiler.lowering.leaf import leaf_variable
 from mncbn.compiler.lowering.potentials import potential_factors
 from mncbn.compiler.lowering.segment import Segment
-from mncbn.compiler.lowering.slots import SlotFamily, slot
+from mncbn.compiler.lowering.slots import SlotFamily, in_pairs, slot
 from mncbn.compiler.lowering.transform import transform
 from mncbn.ir.family import CausalFamily, ContextFamily, Family, TreeFamily
 from mncbn.ir.model import Model
@@ -78,9 +78,14 @@ def lower(
     variables = [Variable(name, len(model.variables[name])) for name in names]
     numbers = {name: number for number, name in enumerate(names)}
     factors = potential_factors(model, numbers)
+    slots: list[list[Factor]] = []
     for family in families:
         segment = Segment(family, variables, numbers, family.child in model.per_case)
         LOWERINGS[choices[family.child]](family, segment)
-        factors += segment.factors
+        if isinstance(family, SlotFamily):
+            slots.append(segment.factors)
+        else:
+            factors += segment.factors
+    factors += in_pairs(slots)
     factors += [Factor((numbers[name],), Mask(name)) for name in observed]
     return FactorGraph(tuple(variables), tuple(factors))

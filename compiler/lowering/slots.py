@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 
 from mncbn.compiler.lowering.segment import Segment
@@ -33,3 +36,19 @@ def slot(family: SlotFamily, segment: Segment) -> None:
         segment.factors.append(Factor((parent, before, node), link))
     segment.parameters((leak,), segment.index[-1, :2])
     segment.factors.append(Factor((node, segment.child), _NOT_BEYOND))
+
+
+def in_pairs(chains: Sequence[Sequence[Factor]]) -> Iterator[Factor]:
+    """Yield the factors of slots, with one link for two slots that begin with the same causes.
+
+    The sweep then makes half as many large arrays, in as many multiply-adds.
+    """
+    odd = len(chains) % 2
+    yield from itertools.chain(*chains[:odd])
+    for first, second in zip(chains[odd::2], chains[odd + 1 :: 2], strict=True):
+        links = list(zip(first[:-2], second, strict=False))
+        if any(a.scope[0] != b.scope[0] for a, b in links):
+            links = []
+        for a, b in links:
+            yield Factor((*a.scope, *b.scope[1:]), Product("link", (a, b)))
+        yield from (*second[len(links) :], *first[len(links) :])
