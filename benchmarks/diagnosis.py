@@ -62,7 +62,7 @@ def main() -> None:
     """Print the time of a first pass over the cases, planning included, and of a later one."""
     parser = argparse.ArgumentParser("python -m benchmarks.diagnosis", description=__doc__)
     add = parser.add_argument
-    for name, default in dict(causes=100, findings=300, links=3000, cases=1000).items():
+    for name, default in {"causes": 100, "findings": 300, "links": 3000, "cases": 1000}.items():
         add(f"--{name}", type=int, default=default)
     add("--positive", type=int, nargs=2, default=(8, 12), help="the fewest and most in a case")
     options = parser.parse_args()

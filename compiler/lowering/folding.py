@@ -32,6 +32,8 @@ Wiring: TypeAlias = tuple[tuple[int, ...], ...]
 
 #: Every finding is padded to the states of the widest, so a very wide one stays in the model.
 _MOST_STATES = 16
+#: A layer has tables with an entry for each pair of a finding and a cause.
+_MOST_PAIRS = 2**25
 
 
 def is_noisy_max(family: Family) -> TypeGuard[CausalFamily]:
@@ -39,6 +41,16 @@ def is_noisy_max(family: Family) -> TypeGuard[CausalFamily]:
     if not isinstance(family, CausalFamily) or not family.parents:
         return False
     return len(family.order) <= _MOST_STATES and all(gate.kind == "dual" for gate in family.gates)
+
+
+def foldable(model: Model, observed: Collection[str]) -> frozenset[str]:
+    """Name the noisy-MAX findings that have no children, unless a `Layer` would be too large."""
+    families = model.families.values()
+    noisy = frozenset(family.child for family in families if is_noisy_max(family))
+    if not noisy or model.potentials:
+        return frozenset()
+    leaves = noisy.intersection(observed).difference(*(family.parents for family in families))
+    return leaves if len(leaves) * (len(families) - len(leaves)) <= _MOST_PAIRS else frozenset()
 
 
 class Layer:

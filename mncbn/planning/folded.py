@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from mncbn.ir.parameters import ParameterLayout
+from mncbn.ir.plan.executable import FLOAT64
 from mncbn.ir.values import Floats, Ints
 from mncbn.planning.seating import Findings, Seating, in_span
 from mncbn.planning.slot_plans import SlotJob, SlotPlans
@@ -45,6 +45,8 @@ class Folded:
     """Plans with slots, and a set of parameters."""
 
     def __init__(self, plans: SlotPlans, params: Mapping[str, Floats]) -> None:
+        from scipy import sparse
+
         self._plans, self._params, layer = plans, params, plans.layer
         values, width = layer.layout.flatten(params), layer.ranked.shape[1]
         #: The findings' rows, weakest state first, and the sum of each span of their states.
@@ -76,7 +78,7 @@ class Folded:
         masks = Masks(MaskLayout(layer.masked, evidence.variables), evidence)
         for block in self._blocks(np.arange(len(evidence)), masks.shape[0]):
             own = masks[:, block]
-            logs = np.pad(own.logarithms(np.dtype(float)).T, [(0, 0), (0, 2)])
+            logs = np.pad(own.logarithms(FLOAT64).T, [(0, 0), (0, 2)])
             logs[:, -2] = -np.inf
             found = Findings.of(logs[:, layer.finding_places], np)
             scales = own.log_scale() + found.log_scale(np)
@@ -137,6 +139,8 @@ class Folded:
 
         A free cause's weights take in its prior and sum to 1. The largest of any other's is 1.
         """
+        from scipy import sparse
+
         layer = self._plans.layer
         logs = (sparse.csr_array(folded, dtype=float) @ self._logs).toarray()
         logs += masks + self._priors

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 
 from mncbn.compiler.driver import Compiler
-from mncbn.compiler.lowering.folding import Layer, is_noisy_max
+from mncbn.compiler.lowering.folding import Layer, foldable
 from mncbn.compiler.scheduling.elimination import HOPELESS
 from mncbn.compiler.transforms.pure import Answer, Argument
 from mncbn.ir.errors import TooLargeError
@@ -80,13 +80,10 @@ class Plans:
     @cached_property
     def foldable(self) -> frozenset[str]:
         """The noisy-MAX findings that may be folded into their causes, or put in slots."""
-        options, families = self.options, self.model.families.values()
+        options = self.options
         if options.method.nat != "auto" or options.settings.specialise != "any":
             return frozenset()
-        noisy = frozenset(family.child for family in families if is_noisy_max(family))
-        return noisy and noisy.intersection(options.observed).difference(
-            *(f.parents for f in families)
-        )
+        return foldable(self.model, options.observed)
 
     def with_options(self, **changes: Any) -> Plans:
         """Return the plans under other options."""
@@ -200,9 +197,11 @@ class Plans:
 
     def with_slots(self, question: Question, evidence: Evidence) -> tuple[SlotPlans, float] | None:
         """Return plans with slots if they may pay, and what a case costs without them."""
-        options, singly = self.options, all(len(group) == 1 for group in question.beliefs)
-        if len(evidence) < 2 or not (singly and self.foldable) or question.maximized:
+        options = self.options
+        if len(evidence) < 2 or not self.foldable or question.maximized:
             return None
+        if question.beliefs != tuple((name,) for name in dict.fromkeys(question.names)):
+            return None  # Slots give only marginals, each once.
         if not (cost := self.cost_to_beat(question, self.anything, len(evidence), True)):
             return None
         if hard := always_hard(evidence) - self.foldable:

@@ -39,6 +39,8 @@ _RUNG = 1.25
 _MOST_SLOTS = 32
 #: After so many cases in a row whose own plans are too costly, the wider ones are not tried.
 _MOST_MISSES = 3
+#: The plans that are kept for cases that come again.
+_MOST_KEPT = 2048
 
 
 class _Template(NamedTuple):
@@ -91,12 +93,8 @@ class SlotJob:
             sizes |= {case_mask(name, number): 2 * count for number, count in enumerate(rows)}
         ends = dict(zip(sizes, np.cumsum(list(sizes.values())).tolist(), strict=True))
         #: For each row of the job's operand, its place among those masks.
-        self.places = np.array(
-            [
-                n
-                for name in self.job.signature.masked
-                for n in range(ends[name] - sizes[name], ends[name])
-            ]
+        self.places = np.concatenate(
+            [np.arange(ends[name] - sizes[name], ends[name]) for name in self.job.signature.masked]
         )
 
 
@@ -118,7 +116,7 @@ class SlotPlans:
         self._per_link = _PLANNING[on_host(options.backend)] / passes
         #: The least that a case costs if the whole model is planned for its findings.
         self.planning_whole = self._per_link * layer.linked.sum() * options.settings.without_slots
-        self._jobs: Cache[SlotJob | TooLargeError] = Cache() if passes == 1 else Cache(2**20)
+        self._jobs: Cache[SlotJob | TooLargeError] = Cache() if passes == 1 else Cache(_MOST_KEPT)
         #: What a case costs by each template that has been planned.
         self._known: dict[_Template, float] = {}
 
@@ -129,11 +127,17 @@ class SlotPlans:
         rungs = np.ceil(_RUNG ** np.ceil(np.log(np.maximum(means, 1)) / np.log(_RUNG)))
         needs = np.stack([np.maximum(counts, 1), np.minimum(rungs, len(layer.free))], 1).astype(int)
         _, firsts, patterns, repeats = np.unique(
-            np.packbits(positive, axis=1), True, True, True, axis=0
+            np.packbits(positive, axis=1),
+            axis=0,
+            return_index=True,
+            return_inverse=True,
+            return_counts=True,
         )
         links = (positive * layer.linked.sum(axis=1)).sum(axis=1) + 1
-        alone = self._costs_alone(needs, links) + links * self._per_link / repeats[patterns]
-        alone *= self.options.settings.own_slots
+        planning = links * self._per_link / repeats[patterns]
+        # A guess is too rough to rule a case out. Its plan is made, and then tells the cost.
+        running = np.minimum(self._costs_alone(needs, links), otherwise / 2)
+        alone = (planning + running) * self.options.settings.own_slots
         templates = self._plan_templates(needs, np.minimum(alone, otherwise))
         options = [np.where(_serves(t, needs), cost, np.inf) for t, cost in templates.items()]
         best = np.argmin([otherwise, alone, *options], axis=0)
@@ -220,5 +224,4 @@ def _reach(template: _Template) -> Ints:
 
 
 def _serves(template: _Template, needs: Ints) -> Bools:
-    served: Bools = (needs <= template).all(axis=1)
-    return served
+    return np.asarray((needs <= template).all(axis=1))

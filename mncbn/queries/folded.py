@@ -9,7 +9,7 @@ import numpy as np
 
 from mncbn.compiler.lowering.folding import Layer
 from mncbn.ir.request import Question
-from mncbn.ir.values import Bools, Floats
+from mncbn.ir.values import Bools, Floats, Ints
 from mncbn.planning.folded import Folded
 from mncbn.planning.plans import Plans
 from mncbn.planning.slot_plans import SlotPlans
@@ -52,15 +52,19 @@ def folded_marginals(
         if targets:
             free = outcome.seated[:, first_free - 1 :]
             np.put_along_axis(outcome.unseated, free, beliefs[: free.shape[1]].T, 1)
-            values[np.ix_(cause_rows, cases)] = outcome.unseated[:, columns].T
+            values[_cells(cause_rows, cases)] = outcome.unseated[:, columns].T
             staying = [r for (name,) in outcome.job.question.beliefs for r in rows.get(name, ())]
-            values[np.ix_(staying, cases)] = beliefs[free.shape[1] :]
+            values[_cells(staying, cases)] = beliefs[free.shape[1] :]
     logs[evidence.blank(np.flatnonzero(done))] = 0
     if len(cases := np.flatnonzero(done & (logs > -np.inf))) and findings:
         own = [row for name in findings for row in rows[name]]
-        values[np.ix_(own, cases)] = _of_findings(findings, evidence[cases], score)
+        values[_cells(own, cases)] = _of_findings(findings, evidence[cases], score)
     values[:, logs == -np.inf] = np.nan
     return done, logs[done].astype(values.dtype), values.compress(done, axis=1)
+
+
+def _cells(rows: list[int], cases: Ints) -> tuple[Ints, Ints]:
+    return np.array(rows, np.intp)[:, np.newaxis], cases
 
 
 def _causes_known(layer: Layer, evidence: Evidence) -> Bools:

@@ -27,7 +27,9 @@ def joined(arrays: Sequence[Any], host: Host) -> jax.Array:
     return regrouped(arrays, [(sum(array.size for array in arrays),)], host)[0]
 
 
-def regrouped(arrays: Sequence[Any], shapes: Sequence[tuple[int, ...]], host: Host) -> list[Any]:
+def regrouped(
+    arrays: Sequence[Any], shapes: Sequence[tuple[int, ...]], host: Host
+) -> list[jax.Array]:
     """Return the entries of arrays of one type, in order, as arrays of other `shapes`."""
     if host != "native" or jax.default_backend() != "cpu":
         pieces = jax.lax.split(jnp.concatenate(arrays, None), list(map(math.prod, shapes)))

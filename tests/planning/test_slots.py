@@ -269,6 +269,20 @@ def test_what_every_case_observes_is_sliced_out(settings, slotted):
         np.testing.assert_allclose(found[name], rows, atol=1e-12)
 
 
+@pytest.mark.filterwarnings("ignore:The fit had not converged")
+def test_a_case_that_fits_no_slot_is_fitted_by_its_own_plan():
+    net, table = many_cases(3, 3)
+    grade = mncbn.NoisyMax({"d0": [[0.2, 0.3, 0.5]], "d1": [[0.5, 0.4, 0.1]]}, leak=[0.8, 0.1, 0.1])
+    net = mncbn.Network({**net.variables, "g": ["a", "b", "c"]}, {**net.models, "g": grade})
+    even, uneven = (
+        mncbn.fit(net, table.assign(g=[[1, second, 9], "b", "a"]), max_iterations=1, max_flops=1e6)
+        for second in (1, 1 + 1e-12)
+    )
+    np.testing.assert_allclose(uneven.log_likelihood, even.log_likelihood)
+    for name, rows in even.network.params.items():
+        np.testing.assert_allclose(uneven.network.params[name], rows, atol=1e-10)
+
+
 def test_a_cheap_plan_gets_no_slots(slotted):
     net = diagnosis(0)
     check_batch(net, possible(net, cases_of(0, net, 3)))

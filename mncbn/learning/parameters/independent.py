@@ -135,9 +135,8 @@ class ExpectedCounts:
         self._places: WeakKeyDictionary[Job, tuple[Ints, Ints]] = WeakKeyDictionary()
         self._pattern = pattern
         self._folded: FoldedCounts | None = None
-        if plans.foldable and (
-            cost := plans.cost_to_beat(self._question, pattern, batch * PASSES, False)
-        ):
+        cases = batch * PASSES
+        if plans.foldable and (cost := plans.cost_to_beat(self._question, pattern, cases, False)):
             layer = Layer(plans.model, pattern.masked, (), ())
             if layer.findings:
                 self._folded = FoldedCounts(plans, layer, pattern.hard, layout, learned, cost)
@@ -170,7 +169,8 @@ class ExpectedCounts:
 
     def statistics(self, values: Floats, cases: Weighted) -> Statistics:
         """Return the log-likelihood of possible cases, and a count for each entry of `values`."""
-        log_likelihood, counts = 0.0, np.zeros(len(values))
+        log_likelihood = 0.0
+        counts: Floats = np.zeros(len(values))
         if self._folded:
             logs, counts = self._folded.run(self._layout.unflatten(values), cases)
             log_likelihood = float(np.nansum(logs * cases.weights))
