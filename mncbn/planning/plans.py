@@ -39,6 +39,9 @@ _MOST_SAMPLED = 64
 _BEYOND_SEARCH = 1000
 #: Plans with slots are not considered for a batch, or for cases, of fewer multiply-adds.
 _WORTH_SLOTS, _WORTH_SLOTS_A_CASE = 10**9, 10**5
+#: A plan of so many clique states costs more a case than planning its positives alone.
+_NO_RIVAL = 2 * 10**8
+#: The questions for which plans with slots are kept.
 _MOST_LAYERS = 8
 
 
@@ -220,8 +223,7 @@ class Plans:
 
     def cost_to_beat(self, question: Question, pattern: Pattern, cases: int, quick: bool) -> float:
         """Return what a case costs by one plan, or 0 if that is too little for slots to pay."""
-        settings = self.options.settings
-        ceiling = min(settings.states_per_plan, self.reach)
+        settings, ceiling = self.options.settings, min(_NO_RIVAL, self.reach)
         found = self._job_or_refusal(question, False, pattern, 1 if quick else None, ceiling)
         rival = _within_limits(found)
         cost = rival.footprint.case_flops if isinstance(rival, Job) else math.inf
