@@ -50,7 +50,7 @@ class Counts:
     ) -> Counts:
         """`codes` has a row of states for each parent and then the child, and no blank."""
         size = len(variables[child])
-        rows, examples = _distinct(codes[:-1], [len(variables[name]) for name in parents])
+        rows, examples = distinct(codes[:-1], [len(variables[name]) for name in parents])
         counted = np.bincount(rows * size + codes[-1], weights, len(examples) * size).astype(float)
         return cls(child, parents, variables, codes[:-1, examples], counted.reshape(-1, size))
 
@@ -115,7 +115,7 @@ def ratios(counts: Floats, smoothing: float) -> Floats:
     return np.asarray(mass / mass.sum(axis=-1, keepdims=True))
 
 
-def _distinct(codes: Ints, sizes: list[int]) -> tuple[Ints, Ints]:
+def distinct(codes: Ints, sizes: list[int]) -> tuple[Ints, Ints]:
     """Number the distinct columns of `codes`. Return each one's number, and an example of each."""
     numbers, span = np.zeros(codes.shape[1], np.int64), 1
     for states, size in zip(codes, sizes, strict=True):

@@ -14,7 +14,7 @@ import numpy as np
 
 from mncbn.ir.values import Bools, Floats
 from mncbn.learning.families.causal import CausalFit, CausalForm
-from mncbn.learning.families.counts import Counts, Scored
+from mncbn.learning.families.counts import Counts, Scored, distinct
 from mncbn.learning.families.structures import join
 
 #: A noisy-MAX is fitted only if it has at most so many rows.
@@ -22,6 +22,8 @@ MOST_ROWS = 256
 #: So many causes are tried at first, of those that seem to repay this share of their price.
 _FIRST_CAUSES, _PROMISING = 3, 0.25
 _LEAST_HAZARD, _NEWTON_STEPS = 1e-6, 30
+#: A float holds so many bits. Merging rows repays itself from so many entries on.
+_EXACT_BITS, _WORTH_MERGING = 53, 4000
 
 
 def likeliest_noisy_max(
@@ -67,7 +69,13 @@ class _Level(NamedTuple):
     absent: Floats
 
     def of(self, hazards: Bools) -> _Level:
-        return _Level(self.present[hazards], self.weights, self.absent[hazards])
+        """Keep only some hazards, and merge the rows that they do not tell apart."""
+        present, weights = self.present[hazards], self.weights
+        if len(present) <= _EXACT_BITS and present.size > _WORTH_MERGING:
+            numbers = 2.0 ** np.arange(len(present)) @ present
+            rows, examples = distinct(numbers.astype(np.int64)[np.newaxis], [2 ** len(present)])
+            present, weights = present[:, examples], np.asarray(np.bincount(rows, weights), float)
+        return _Level(present, weights, self.absent[hazards])
 
 
 class _Selection:

@@ -107,15 +107,15 @@ class ParentSearch:
             group = present.group ^ 1 << parent
             score = self._scores.of(self.child, group)
             trials.append(self._grown(group, score, allowed & ~(1 << parent))[0])
-        group = present.group
+        group, score = present.group, self._scores.of(self.child, present.group)
         for _ in range(2):
             if group not in self._near:
                 others = _array(self._permitted & ~group)
-                self._near[group] = self._additions(group, others, -np.inf, _NEAREST)
+                self._near[group] = self._additions(group, score, others, _NEAREST)
             if not (bit := next((bit for bit in self._near[group] if bit & allowed), 0)):
                 break
-            trials.append(self._grown(group | bit, self._near[group][bit], allowed)[0])
-            group |= bit
+            group, score = group | bit, self._near[group][bit]
+            trials.append(self._grown(group, score, allowed)[0])
         best = max(trials, key=lambda own: (own.score, own.group))
         return best if best.score > present.score + self._tie else present
 
@@ -137,20 +137,20 @@ class ParentSearch:
                 score, group, _ = found
 
     def _improvements(self, group: int, score: float) -> tuple[int, dict[int, float]]:
-        ranked = self._additions(group, self._listed, score)
+        ranked = self._additions(group, score, self._listed)
         self._better[group] = found = sum(ranked), ranked
         return found
 
-    def _additions(
-        self, group: int, others: Ints, least: float, most: int | None = None
-    ) -> dict[int, float]:
-        """Rank the further parents that score above `least`. Each goes by its bit."""
+    def _additions(self, group: int, score: float, others: Ints, best: int = 0) -> dict[int, float]:
+        """Rank, by their bits, the further parents that improve on `score`, or else the `best`."""
         if group.bit_count() >= self._most:
             return {}
+        others = self._scores.affordable(self.child, group, others, score)
         scores = self._scores.with_each(self.child, group, others)
-        ranks = (-scores).argsort(kind="stable")[: np.count_nonzero(scores > least + self._tie)]
-        pairs = zip(others[ranks[:most]].tolist(), scores[ranks].tolist(), strict=False)
-        return {1 << other: score for other, score in pairs if not group >> other & 1}
+        count = np.count_nonzero(scores > (-np.inf if best else score + self._tie))
+        ranks = (-scores).argsort(kind="stable")[: min(count, best or count)]
+        pairs = zip(others[ranks].tolist(), scores[ranks].tolist(), strict=True)
+        return {1 << other: own for other, own in pairs if not group >> other & 1}
 
     def _without_worst(self, group: int, score: float) -> Parents:
         groups = [group ^ 1 << n for n in members(group & ~self.required)]

@@ -85,7 +85,7 @@ class Scores:
             flags[:, :count] = row == np.arange(size)[:, np.newaxis]
             self._bits.append(self._all_bits[start : start + size])
             self._bits[-1][:] = np.packbits(flags, axis=1).view(np.uint64)
-        self._count, self._native = count, None
+        self._count, self._widest, self._native = count, max(sizes), None
         if instruction_sets() and self._weights is None:
             from mncbn.runtime.backends.native import _kernels
 
@@ -120,6 +120,13 @@ class Scores:
         """Name a set of variables."""
         return tuple(self.names[number] for number in members(group))
 
+    def affordable(self, child: int, parents: int, others: Ints, least: float) -> Ints:
+        """Leave out the further parents with which even a perfect fit would score below `least`."""
+        price = self.price * self.rows(parents) * (self._sizes[child] - 1)
+        if self.kind != "bic" or price * self._widest <= -least:
+            return others
+        return np.asarray(others[price * self.sizes[others] <= -least])
+
     def with_each(self, child: int, parents: int, others: Ints) -> Floats:
         """Return the family's score with each of `others` as a further parent."""
         axes, sizes, count = [*members(parents), child], self.sizes[others], len(others)
@@ -135,7 +142,7 @@ class Scores:
             given = self._all_bits, self._starts, np.array(axes), others
             if self.kind == "bic":
                 self._native(*given, fits := np.empty(count), self._n_log_n)
-                return fits - (self.price * (cells - cells // size) * sizes + arcs)
+                return np.asarray(fits - (self.price * (cells - cells // size) * sizes + arcs))
             self._native(*given, counts := np.empty((cells, entries // cells), np.int64))
         elif self._weights is None and words < _WORDS_PER_CELL:
             counts = self._by_bits(axes, others)

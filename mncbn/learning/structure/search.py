@@ -29,12 +29,13 @@ _POOL = 64
 #: If very many variables are related to a child, a wide family is costly to seek. That is done only
 #: if the child's entropy would pay for so many parents.
 _AFFORDABLE = 40
-#: The most orders that a full search starts from, and the most rounds on its best graph.
-_STARTS = 22
+#: The most orders that a full search starts from. Many variables get fewer: so many in all divided
+#: by their number, but at least half.
+_STARTS, _IN_ALL = 22, 4000
 #: It stops starting once so many starts have come to its best score on their own, or so many in a
 #: row have added nothing.
 _AGREEING, _IDLE_STARTS = 2, 10
-#: The rounds end once so many in a row have gained nothing.
+#: The rounds of shaking the best graph end once so many in a row have gained nothing.
 _IDLE_ROUNDS = 2
 #: A round tries to leave the local optimum once for so many variables.
 _VARIABLES_EACH = 3
@@ -62,7 +63,8 @@ class Search:
 
         `report` gets the share that is done.
         """
-        starts, begun, order = round(effort * _STARTS), itertools.count(1), self._order
+        starts = round(effort * np.clip(_IN_ALL / len(start), _STARTS / 2, _STARTS))
+        begun, order = itertools.count(1), self._order
 
         def advance() -> None:
             report(next(begun) / (starts + 2))
@@ -80,7 +82,7 @@ class Search:
             best = self._restarted(best, starts - 1, advance)
         order.rearrange(best)
         self._settle(self._compact)
-        self._shake(starts)
+        self._shake(starts // 2 + 1)
         self._settle(self._compact)
         found = Found(order.graph(), order.variables(), self._constraints)
         pruning = Pruning(self.scores, self._constraints, compact=True)
@@ -89,7 +91,7 @@ class Search:
     def _restarted(
         self, best: list[Parents], starts: int, advance: Callable[[], None]
     ) -> list[Parents]:
-        """Cross `best` with the graphs of further starts, until enough of them agree with it."""
+        """Cross `best` with the graphs of further starts, until they agree with it or add nothing."""
         agreeing = idle = 0
         for _ in range(starts):
             advance()

@@ -43,6 +43,20 @@ def test_moves_keep_the_families_that_the_order_gives(seed):
         assert placed.index(4) < placed.index(1)
 
 
+def test_no_parent_that_would_gain_is_thought_too_costly():
+    rng, sizes, left_out = np.random.default_rng(0), [3, 2, 4, 12, 30], 0
+    codes = rng.integers(sizes, size=(300, 5))
+    codes[:, 0] = codes[:, 3] % 3
+    variables = {str(n): tuple(map(str, range(size))) for n, size in enumerate(sizes)}
+    table = scores.Scores(Weighted(Evidence(variables, codes), np.ones(300)), "bic")
+    for group in range(0, 32, 2):
+        others, score = np.array(list(members(30 & ~group)), int), table.of(0, group)
+        kept = table.affordable(0, group, others, score)
+        assert set(others[table.with_each(0, group, others) > score]) <= set(kept)
+        left_out += len(others) - len(kept)
+    assert left_out > 10
+
+
 def test_crossed_graphs_have_no_cycle_and_score_no_worse():
     rng, gains = np.random.default_rng(0), 0
     worth = rng.normal(size=(8, 2**8))
