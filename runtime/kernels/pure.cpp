@@ -14,6 +14,7 @@ namespace mncbn {
 namespace {
 
 constexpr Index kLineBytes = 64, kMostFailures = 4;
+constexpr Index kRunsPerThread = 2, kLongestRun = 8;
 constexpr std::chrono::microseconds kSpin{100};
 // A block of fewer cases says little of the others.
 constexpr Index kLeastSample = 8;
@@ -170,7 +171,10 @@ PureTape::Verdict PureTape::attempt(const Request& request, double floor, double
     constexpr Index kPlanes = IsWide ? 2 : 1;
     auto lines = [](Index bytes) { return (bytes + kLineBytes - 1) / kLineBytes * kLineBytes; };
     const Index fitting = request.room / std::max<Index>(kPlanes * tape.arena_bytes, 1);
-    Dealer dealer(tape, blocks.size(), std::min(fitting, request.threads));
+    // A worker fetches its next block early, so it takes runs of them. A sum has fixed shares.
+    const Index count = blocks.size(), share = count / (kRunsPerThread * request.threads);
+    const Index run = tape.last.empty() ? std::clamp<Index>(share, 1, kLongestRun) : 1;
+    Dealer dealer(tape, (count + run - 1) / run, std::min(fitting, request.threads), run);
     const Index shared = lines(tape.shared_bytes), threads = request.threads / dealer.workers;
     const Index plane =
         shared + lines(std::max(tape.once_bytes, dealer.workers * tape.arena_bytes));
@@ -220,31 +224,34 @@ PureTape::Verdict PureTape::attempt(const Request& request, double floor, double
     Verdict verdict = skipped ? Verdict::TooLarge : Verdict::Fitting;
     auto often_below = [&](const Frame& frame, double bound, bool zeros_too) {
         const T* values = reinterpret_cast<const T*>(frame.at(guard->a));
-        Index count = 0;
+        Index found = 0;
         for (Index lane = 0; lane < frame.live; ++lane) {
             bool low = false;
             for (Index row = 0; row < guard->rows && !low; ++row) {
                 const T* value = values + row * guard->width + lane;
                 low = (zeros_too || *value > 0) && Moves::get(value, frame) <= bound;
             }
-            count += low;
+            found += low;
         }
-        return 4 * count >= frame.live;
+        return 4 * found >= frame.live;
     };
     in_pool(request, dealer.workers, [&](Index worker) {
         Frame frame = frame_of(worker);
         Index failed = 0;  // In a row. After a few, the other blocks are not worth trying.
-        dealer.deal(worker, [&](Index block) {
+        auto run_block = [&](Index block) {
             frame.first = blocks[block];
             frame.live = std::min(tape.lanes, request.cases - frame.first);
             std::feclearexcept(FE_ALL_EXCEPT);
             machine.run(begin, guard, frame, threads);
             int low = 0, tiny = 0;  // Not bools, so that the loop is vectorised.
             const T least = floor;
-            for (Index row = 0; row < guard->rows && !IsWide; ++row) {
+            // The rows of a full block make one long row.
+            const Index rows = frame.live == guard->width ? 1 : guard->rows;
+            const Index length = frame.live * guard->rows / rows;
+            for (Index row = 0; row < rows && !IsWide; ++row) {
                 const T* values =
                     reinterpret_cast<const T*>(frame.at(guard->a)) + row * guard->width;
-                for (Index lane = 0, live = frame.live; lane < live; ++lane) {
+                for (Index lane = 0; lane < length; ++lane) {
                     low |= values[lane] <= least;
                     tiny |= (values[lane] <= least) & (values[lane] > 0);
                 }
@@ -271,6 +278,12 @@ PureTape::Verdict PureTape::attempt(const Request& request, double floor, double
             if (!stands[block] && !tape.last.empty() && (goes_on || sums_early)) spoiled = true;
             failed = stands[block] ? 0 : failed + 1;
             return !spoiled && failed < kMostFailures;
+        };
+        dealer.deal(worker, [&](Index number) {
+            for (Index block = number * run; block < std::min((number + 1) * run, count); ++block) {
+                if (!run_block(block)) return false;
+            }
+            return true;
         });
         if (!used[worker] || spoiled || tape.last.empty()) return;
         std::feclearexcept(FE_ALL_EXCEPT);
@@ -282,7 +295,7 @@ PureTape::Verdict PureTape::attempt(const Request& request, double floor, double
         if (used[worker]) add_sums<Given, typename Moves::Sum>(calls[worker]);
     }
     Index left = 0;
-    for (std::size_t block = 0; block < blocks.size(); ++block) {
+    for (Index block = 0; block < count; ++block) {
         if (!stands[block]) blocks[left++] = blocks[block];
     }
     blocks.resize(left);
