@@ -171,10 +171,11 @@ class Scan:
             def body(run: Any, total: Any, arguments: Arguments) -> Any:
                 return total, run(arguments)[0]
 
-            return sum(
+            logs = (
                 part.scan(body, (), change(moved), past | future, "between")[1].sum()
                 for part, past, future in zip(self._parts, pasts, futures, strict=True)
             )
+            return sum(logs, 0.0)
 
         return log, _jvp(between, at, tangents)[1]
 

@@ -181,3 +181,11 @@ def test_logits_with_plain_masks_and_second_derivatives_beside_a_state_that_is_r
         return program.log_evidence({**program.params, "y": [[1 - p, p], [0.1, 0.9]]}, masks)
 
     assert_allclose(jax.jit(jax.grad(jax.grad(of_one)))(0.1), -200 / 0.1**2, rtol=1e-4)
+
+
+@pytest.mark.parametrize("log_params", [False, True])
+def test_no_steps_have_no_gradient(log_params):
+    function = jax.value_and_grad(mncbn.compile(HMM).pure.log_evidence)
+    log, slopes = function(dict(HMM.params), {"y": np.ones((0, 4))}, log_params=log_params)
+    assert log == 0
+    assert not any(rows.any() for rows in slopes.values())
