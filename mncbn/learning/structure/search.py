@@ -91,7 +91,7 @@ class Search:
     def _restarted(
         self, best: list[Parents], starts: int, advance: Callable[[], None]
     ) -> list[Parents]:
-        """Cross `best` with the graphs of further starts, until they agree with it or add nothing."""
+        """Cross `best` with the graphs of further starts, until they agree or add nothing."""
         agreeing = idle = 0
         for _ in range(starts):
             advance()
