@@ -66,9 +66,9 @@ def graph_of(net: mncbn.Network) -> Graph:
     return {name: net.parents(name) for name in net.variables}
 
 
-def sampled(net: mncbn.Network, count: int) -> pd.DataFrame:
+def sampled(net: mncbn.Network, count: int, seed: int = 0) -> pd.DataFrame:
     """Draw cases. No searcher is told of states that do not occur, or gets a constant column."""
-    cases = mncbn.compile(net).sample(count, seed=0)
+    cases = mncbn.compile(net).sample(count, seed=seed)
     cases = cases.apply(lambda column: column.cat.remove_unused_categories())
     varied: pd.DataFrame = cases.drop(columns=cases.columns[cases.nunique() < 2])
     return varied
@@ -105,7 +105,7 @@ def graphs(arguments: Any) -> Iterator[Row]:
     """Compare the searches."""
     for name in arguments.networks:
         net = mncbn.load(networks.locate(name, arguments.data))
-        cases = sampled(net, arguments.cases)
+        cases = sampled(net, arguments.cases, arguments.seed)
         if arguments.shuffle:
             cases = cases.sample(frac=1, axis=1, random_state=0)
         names = list(map(str, cases))
@@ -181,6 +181,9 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
     parser.add_argument("--networks", nargs="+", default=NETWORKS)
     parser.add_argument("--cases", type=int, default=5000)
+    parser.add_argument(
+        "--seed", type=int, default=0, help="of the cases that graphs are sought on"
+    )
     parser.add_argument("--rscript", default=shutil.which("Rscript"), help="of an R with bnlearn")
     parser.add_argument("--alone", action="store_true", help="run no peer's search")
     parser.add_argument("--shuffle", action="store_true", help="the order of the columns")
