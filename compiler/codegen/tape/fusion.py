@@ -130,7 +130,7 @@ class _Fuser:
         return op in (Op.CONTRACT, Op.MAXIMIZE) and CASE in scope and number not in self._listed
 
     def _price(self, nest: Nest) -> float:
-        """Price the moving of entries. An array that lacks a label is touched again in each turn."""
+        """Price the moving of entries. An array that lacks a label is touched in every turn."""
         plan, labels = self._plan, set(nest.labels)
         price = float(_START * plan.size(labels) * len(nest.steps))
         for member in nest.steps:
