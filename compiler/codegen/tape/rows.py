@@ -19,6 +19,8 @@ from mncbn.ir.plan.steps import Op, Plan, Step
 
 #: A step of fewer multiply-adds is over before it would repay the search for a row.
 _WORTH_A_ROW = 2048
+#: Under this many, its arrays are so small that any order of their axes will do.
+_WORTH_AN_ORDER = 64
 #: Cycles for a multiply-add, for writing a result, and for copying an entry without vectors.
 _PRODUCT, _RESULT, _COPY = 1.2, 2.0, 2.5
 #: The share of that which counts for a copy that is made once, for all cases.
@@ -26,6 +28,7 @@ _HOISTED = 0.1
 _VECTOR_BYTES, _NARROWEST_BYTES, _AMPLE_BYTES, _LONGEST_BYTES = 64, 16, 256, 512
 #: A sum of this many products to a small result is taken in parts, which threads can share.
 _WORTH_SHARING, _PARTS = 2**18, 16
+_CONTRACTIONS, _IN_ANY_ORDER = (Op.CONTRACT, Op.MAXIMIZE), (Op.INPUT, Op.CHOOSE)
 
 
 def with_rows(packed: PackedPlan, itemsize: int) -> PackedPlan:
@@ -42,6 +45,8 @@ def _lifetimes(plan: Plan) -> list[dict[int, int]]:
     """For each label of each array, count the steps that it lasts along the array's first use."""
     lives: list[dict[int, int]] = [{} for _ in plan.steps]
     for number in reversed(range(len(plan.steps))):
+        if plan.work[number] < _WORTH_AN_ORDER:
+            continue
         _, operands, scope, _ = plan.steps[number]
         later = {label: lives[number].get(label, 0) + 1 for label in scope}
         for operand in operands:
@@ -59,10 +64,11 @@ class _RowWriter(PlanBuilder):
         self.moved: list[int] = []
         for step, work, life in zip(plan.steps, plan.work, _lifetimes(plan), strict=True):
             values = tuple([self.moved[operand] for operand in step.operands])
-            if step.op in (Op.CONTRACT, Op.MAXIMIZE):
+            contracts = step.op in _CONTRACTIONS
+            if contracts and work >= _WORTH_AN_ORDER:
                 self.moved.append(self._contraction(step, work, life))
-            elif step.op in (Op.INPUT, Op.CHOOSE):
-                self.moved.append(self.append(step._replace(operands=values)))
+            elif contracts or step.op in _IN_ANY_ORDER:
+                self.moved.append(self.append(Step(step.op, values, step.scope, step.source)))
             elif step.op in (Op.PIECE, Op.JOIN, Op.GATHER, Op.SCATTER, Op.TOP):
                 given = (plan.steps[operand].scope for operand in step.operands)
                 values = tuple(map(self.project, values, given))
@@ -125,8 +131,9 @@ class _RowWriter(PlanBuilder):
         return cycles
 
     def _suits(self, scope: Scope, row: Scope) -> bool:
-        wide = tuple([label for label in scope if self.sizes[label] > 1])
-        return wide[len(wide) - len(row) :] == row or set(scope).isdisjoint(row)
+        if not row or set(row).isdisjoint(scope):
+            return True
+        return tuple([label for label in scope if self.sizes[label] > 1])[-len(row) :] == row
 
     def _having(self, operand: int, row: Scope) -> int:
         """Return an operand that suits a row. A mere transposition serves its later uses too."""

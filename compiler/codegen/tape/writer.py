@@ -27,6 +27,8 @@ _OUTPUTS = {
     Kind.NORMALISED: Output.NORMALISED,
     Kind.STATES: Output.STATES,
 }
+#: Looking up a member of an enum takes as long as a call.
+_CONTRACT, _MAXIMIZE = Op.CONTRACT, Op.MAXIMIZE
 #: The steps of each section, and what they are when they run.
 _ONCE, _EACH, _LAST = range(3)
 #: A smaller side of a matrix would not repay turning the cases into its rows.
@@ -70,7 +72,8 @@ class TapeWriter:
             words.append(len(section))
             words += itertools.chain.from_iterable(section)
         terms = np.concatenate([np.zeros(0), *self._terms], None, dtype=np.uint32, casting="unsafe")
-        return Tape(np.array(words, np.int64), terms, self._constants, self._lanes, *sizes, 1, 1)
+        code = np.fromiter(words, np.int64, len(words))
+        return Tape(code, terms, self._constants, self._lanes, *sizes, 1, 1)
 
     def _find_sections(self) -> list[int]:
         """What follows a sum over the cases is linear, so it can wait for the last of them."""
@@ -222,13 +225,15 @@ class TapeWriter:
     def _make(self, number: int) -> _Array:
         """Write the instructions for a step, and return its array."""
         op, operands, scope, source = self._plan.steps[number]
-        arrays = [*map(self._array, operands)]
+        arrays = []
+        for operand in operands:
+            arrays.append(self._arrays.get(operand) or self._make(operand))
         section, out = self._sections[number], self._place(number)
         words: Sequence[int]
         if number in self._listed:
             words = self._list(out[0], self._listed[number])
-        elif op is Op.CONTRACT or op is Op.MAXIMIZE:
-            self._contract(section, self._sum if op is Op.CONTRACT else Code.MAX, out, arrays)
+        elif op is _CONTRACT or op is _MAXIMIZE:
+            self._contract(section, self._sum if op is _CONTRACT else Code.MAX, out, arrays)
             return out
         elif op is Op.PIECE or op is Op.JOIN:
             self._copy(number, out[0], arrays)
@@ -297,7 +302,7 @@ class TapeWriter:
     def _contraction(
         self, code: Code, out: _Array, arrays: Sequence[_Array], keep: int, first: Scope = ()
     ) -> list[int]:
-        (a, left), (b, right) = arrays[0], arrays[1] if arrays[1:] else self._one
+        (a, left), (b, right) = arrays[0], arrays[1] if len(arrays) > 1 else self._one
         address, own = out
         labels, sizes = {**left, **right, **own}, self._sizes
         if first:
