@@ -57,7 +57,7 @@ class Settings:
     #: A bound on the cases in a chunk, besides each backend's own.
     most_cases: int = 2**30
     #: The native kernels widen a block of cases while its arrays fit this many bytes,
-    cache_bytes: int = 2**19
+    cache_bytes: int = 3 * 2**18
     #: and take one case at a time if the narrowest block would pass this many.
     most_arena_bytes: int = 2**29
     #: A stride repeats the plan of one step in time until it is this long.

@@ -101,6 +101,75 @@ void list_terms(Step& step, const Axes& kept, const Axes& summed) {
     }
 }
 
+// Joins the axes that follow one another in all three arrays.
+Axes joined(Axes axes) {
+    for (std::size_t inner = 0; inner < axes.size(); ++inner) {
+        const auto [size, stride] = axes[inner];
+        auto outer = std::find_if(axes.begin(), axes.end(), [n = size, s = stride](auto& axis) {
+            auto [out, a, b] = axis.stride;
+            return out + a + b && out == n * s.out && a == n * s.a && b == n * s.b;
+        });
+        if (outer == axes.end()) continue;
+        axes[inner].size *= outer->size;
+        axes.erase(outer);
+        return joined(axes);
+    }
+    return axes;
+}
+
+// Finds another form for a step that has no row, or says that it has none.
+bool lay_out_without_row(Step& step, const Axes& all, Index item, Index vector_bytes) {
+    if (states(all) <= kFewProducts) return false;
+    Axes axes = joined(all);
+    auto take = [&](Axis& found, auto suits) {
+        auto axis = std::find_if(axes.begin(), axes.end(), [&](const Axis& each) {
+            return each.size * item >= kNarrowestVector && suits(each.stride, each.size);
+        });
+        if (axis == axes.end()) return false;
+        found = *axis;
+        axes.erase(axis);
+        return true;
+    };
+    const bool copies = step.keep == Keep::Never && step.around.empty() &&
+                        std::all_of(all.begin(), all.end(), [](auto& x) { return x.stride.out; });
+    const bool unary = std::none_of(all.begin(), all.end(), [](auto& x) { return x.stride.b; });
+    if (take(step.along, [&](Offsets s, Index size) {
+            return !s.out && s.a == item && (!s.b || s.b == item) &&
+                   2 * size * item >= vector_bytes && size <= kMostProducts;
+        })) {
+        Axes along{step.along};
+        while (states(along) * item > kLongestSum * vector_bytes &&
+               shrink(along, step.outer_summed)) {
+        }
+        step.form = Form::Dots;
+        step.along = along.front();
+    } else if (!copies || !take(step.along, [&](Offsets s, Index) { return s.out == item; })) {
+        return false;
+    } else if (!step.along.stride.a && !step.along.stride.b) {
+        step.form = Form::Repeats;
+    } else if (unary && take(step.across, [&](Offsets s, Index) { return s.a == item; })) {
+        step.form = Form::Transposed;
+    } else {
+        return false;
+    }
+    step.broadcast = !step.along.stride.b;
+    step.width = step.along.size;
+    if (step.form == Form::Transposed) step.width = std::min(step.width, step.across.size);
+    step.work = states(all) * item / std::min(step.width * item, vector_bytes);
+    Axes kept, summed;
+    std::sort(axes.begin(), axes.end(), [](auto& x, auto& y) { return nearest(x) > nearest(y); });
+    for (const Axis& axis : axes) (axis.stride.out ? kept : summed).push_back(axis);
+    while (states(summed) * step.along.size * item > kLongestSum * vector_bytes &&
+           shrink(summed, step.outer_summed)) {
+    }
+    while ((states(kept) > kLongestTable || step.work > kMostProducts * states(step.outer_kept)) &&
+           shrink(kept, step.outer_kept)) {
+    }
+    step.batch = offsets_of(kept);
+    step.summed = offsets_of(summed);
+    return true;
+}
+
 }  // namespace
 
 std::vector<Offsets> offsets_of(const Axes& axes) {
@@ -117,10 +186,11 @@ std::vector<Offsets> offsets_of(const Axes& axes) {
     return table;
 }
 
-void lay_out_loops(Step& step, Axes axes, Index item, Index vector_bytes) {
+void lay_out_loops(Step& step, Axes axes, Index item, Index vector_bytes, bool wide) {
     auto single = [](const Axis& axis) { return axis.size == 1; };
     axes.erase(std::remove_if(axes.begin(), axes.end(), single), axes.end());
     find_row(step, axes, item, vector_bytes);
+    if (step.width == 1 && !wide && lay_out_without_row(step, axes, item, vector_bytes)) return;
     Index row = step.width * item, vectors = (row + vector_bytes - 1) / vector_bytes;
     step.work = states(axes) * vectors;
 

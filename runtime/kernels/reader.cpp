@@ -165,7 +165,7 @@ class Reader {
         within(step.b, reach.b, 1);
         step.around.assign(all.begin(), all.begin() + around);
         all.erase(all.begin(), all.begin() + around);
-        lay_out_loops(step, std::move(all), item_, instruction_sets()[isa_]->vector_bytes);
+        lay_out_loops(step, std::move(all), item_, instruction_sets()[isa_]->vector_bytes, wide_);
     }
 
     void nest(Step& step, Index around = 0, Index turns = 1) {

@@ -37,6 +37,9 @@ enum class Op {
 enum class Region { Shared, Scratch };
 // What a contraction does with the value that its result already has.
 enum class Keep { Never, AfterFirstSlice, AfterFirstBlock };
+// What the vectors of a dense contraction run along: a row of its result and of `a`; a summed axis;
+// an axis of the result alone; or one axis of `a` and another of the result.
+enum class Form { Rows, Dots, Repeats, Transposed };
 enum class Output { Plain, Log, Normalised, States, Sum };
 
 // From here on, offsets and strides are in bytes.
@@ -142,6 +145,11 @@ struct Step {
     // or else `batch` products of matrices, `left` by `summed` and `summed` by `right`.
     std::vector<Offsets> batch, left, right, summed;
 
+    // A step that has no row runs its vectors `along` an axis, for each entry of `batch`. If it
+    // transposes, that axis is contiguous in `out`, and `across` is so in `a`.
+    Form form = Form::Rows;
+    Axis along{}, across{};
+
     // A nest runs its `body` `size` times. A contraction there has the axes of all nests `around`
     // it, and its result is made anew in each turn of the first `anew` of them.
     std::vector<Step> body;
@@ -193,7 +201,8 @@ Tape read_tape(const std::vector<std::int64_t>& code, const std::vector<std::uin
                Index itemsize, std::size_t isa, bool wide = false);
 
 // Turns the axes of a dense contraction into its outer axes and its block.
-void lay_out_loops(Step& step, std::vector<Axis> axes, Index itemsize, Index vector_bytes);
+void lay_out_loops(Step& step, std::vector<Axis> axes, Index itemsize, Index vector_bytes,
+                   bool wide);
 
 // Returns the offsets of every joint state of `axes`, the last varying fastest.
 std::vector<Offsets> offsets_of(const std::vector<Axis>& axes);

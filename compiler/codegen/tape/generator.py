@@ -59,7 +59,9 @@ def _tapes(
         schedule = fused(packed, listed, max(settings.cache_bytes // _LINE_BYTES, 1))
         arena = _peak(schedule) * _LINE_BYTES
         if arena <= min(settings.most_arena_bytes, limits.memory // target.hardware.cores):
-            cache = min(settings.cache_bytes, limits.memory // 8)
+            # Each block reads all the tables, so large ones are worth more cases at a time.
+            tables = sum(sum(p.sizes) for p in packed.operands if not p.per_case) * itemsize
+            cache = min(max(settings.cache_bytes, tables // 2), limits.memory // 8)
             lanes = line * next((n for n in (4, 2) if n * arena <= cache), 1)
             if arena > 2 * settings.cache_bytes and target.hardware.instruction_set < _WHOLE_LINES:
                 lanes //= 2

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -31,8 +32,10 @@ _OUTPUTS = {
 _CONTRACT, _MAXIMIZE = Op.CONTRACT, Op.MAXIMIZE
 #: The steps of each section, and what they are when they run.
 _ONCE, _EACH, _LAST = range(3)
-#: A smaller side of a matrix would not repay turning the cases into its rows.
-_LEAST_SIDE = 16
+#: Matrices with shorter sides would not repay turning the cases into rows.
+_LEAST_SIDES = (4, 16)
+#: Labels that split the cases of a block into vectors, and those into lanes.
+_VECTOR, _LANE = CASE - 1, CASE - 2
 #: An address, and the stride of each label.
 _Array = tuple[int, Mapping[int, int]]
 
@@ -49,7 +52,8 @@ class TapeWriter:
         """
         packed, self._listed, self._nests = schedule
         self._packed, self._plan, self._lanes = packed, packed.plan, lanes
-        self._sizes = {**packed.plan.sizes, CASE: lanes}
+        self._sizes = {**packed.plan.sizes, CASE: lanes, _LANE: min(lanes, alignment)}
+        self._sizes[_VECTOR] = lanes // self._sizes[_LANE]
         self._sum = Code.MAX if maxima else Code.SUM
         self._code: list[list[Sequence[int]]] = [[], [], []]
         self._terms: list[Ints] = []
@@ -157,7 +161,7 @@ class TapeWriter:
             if any(sections[operand] == _EACH for operand in steps[number].operands):
                 scope, (_, row) = steps[number].scope, self._row_of(number)
                 others = (label for label in scope if label not in row)
-                totals[number] = self._new(self._arena, (*others, *(row or (CASE,))))
+                totals[number] = self._new(self._arena, (*others, *(row or (_LANE,))))
         for number in stored:
             if sections[number] == _EACH and (self._plan.sliced or CASE not in steps[number].scope):
                 totals[number] = self._new(self._arena, steps[number].scope)
@@ -166,7 +170,7 @@ class TapeWriter:
     def _row_of(self, number: int) -> tuple[int, Scope]:
         """If a sum over the cases is a large matrix product, name an operand and its own labels.
 
-        Vectors then run along those, and not along the cases. Else each lane has its own total.
+        Vectors then run along those, and not along the cases. Else each lane of one has a total.
         """
         plan, step = self._plan, self._plan.steps[number]
         scopes = [plan.steps[operand].scope for operand in step.operands]
@@ -174,7 +178,7 @@ class TapeWriter:
             return 0, ()
         own = [tuple(v for v in step.scope if v not in other) for other in reversed(scopes)]
         position = int(plan.size(own[1]) > plan.size(own[0]))
-        large = min(map(plan.size, own)) >= _LEAST_SIDE
+        large = all(map(operator.ge, sorted(map(plan.size, own)), _LEAST_SIDES))
         return position, own[position] if large else ()
 
     def _add_up(self, number: int, total: _Array) -> None:
@@ -182,6 +186,9 @@ class TapeWriter:
         operands, (position, row) = self._plan.steps[number].operands, self._row_of(number)
         arrays = [self._array(operand) for operand in operands]
         if not row:
+            for _, strides in (arrays := [(address, dict(own)) for address, own in arrays]):
+                if strides.pop(CASE, 0):
+                    strides |= {_VECTOR: self._sizes[_LANE], _LANE: 1}
             return self._contract(_EACH, self._sum, total, arrays, Keep.AFTER_FIRST_BLOCK)
         strides, length = {}, 1
         for label in reversed([*(v for v in arrays[position][1] if v not in row), *row]):

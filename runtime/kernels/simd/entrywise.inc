@@ -71,7 +71,8 @@ struct Entrywise : Exponents<T, Bytes> {
     template <Op What>
     static void each(const Step& step, const Arrays& arrays, const Frame& frame) {
         Arrays x = arrays;
-        for (Index at = 0, end = step.width * sizeof(T); at < end; at += Bytes) {
+        for (Index done = 0, end = step.width * sizeof(T); done < end; done += Bytes) {
+            const Index at = std::min(done, end - Bytes);
             const Number a = get(x.a + at, frame), b = get(x.b + at, frame);
             if constexpr (What == Op::Add) put(x.out + at, add(a, b), frame);
             if constexpr (What == Op::Negate) put(x.out + at, negate(a), frame);
@@ -82,6 +83,18 @@ struct Entrywise : Exponents<T, Bytes> {
         }
     }
 
+    template <class Any>
+    static Any larger_or_nan(Any a, Any most) {
+        return a != a ? a : a > most ? a : most;
+    }
+
+    template <class Any>
+    static void take_in(Any a, Any& most, Any& least, Any& slack, bool logs) {
+        most = larger_or_nan(a, most);
+        least = a < least ? a : least;
+        if (!logs) slack += a * static_cast<T>(kSlack);
+    }
+
     static void top(const Step& step, const Arrays& arrays, const Frame& frame) {
         Arrays x = arrays;
         const Index stride = step.width * sizeof(T);
@@ -90,12 +103,27 @@ struct Entrywise : Exponents<T, Bytes> {
         const V otherwise = step.strict ? nan : E::all(step.logs ? 0 : 1);
         for (Index row = 0; row < step.rows; ++row) {
             for (Index at = 0; at < stride; at += Bytes) {
+                const char* first = x.a + row * step.size * stride + at;
                 V most = E::all(nothing), least{}, slack{};
-                for (Index state = 0; state < step.size; ++state) {
-                    const V a = plain(get(x.a + (row * step.size + state) * stride + at, frame));
-                    most = (a > most) | (a != a) ? a : most;
-                    least = a < least ? a : least;
-                    if (!step.logs) slack += a * static_cast<T>(kSlack);
+                Index state = 0;
+                if constexpr (Bytes == sizeof(T) && !IsWide) {
+                    // A row of one number to a state goes into vectors itself.
+                    using Few = typename Vector<T, 16>::type;
+                    constexpr Index kFew = 16 / sizeof(T);
+                    Few mosts = nothing - Few{}, leasts{}, slacks{};
+                    for (; step.width == 1 && state + kFew <= step.size; state += kFew) {
+                        take_in(read<Few>(first + state * stride), mosts, leasts, slacks,
+                                step.logs);
+                    }
+                    for (Index lane = 0; lane < kFew; ++lane) {
+                        most[0] = larger_or_nan(mosts[lane], most[0]);
+                        least[0] = std::min(least[0], leasts[lane]);
+                        slack[0] += slacks[lane];
+                    }
+                }
+                for (; state < step.size; ++state) {
+                    take_in(plain(get(first + state * stride, frame)), most, least, slack,
+                            step.logs);
                 }
                 most = most == nothing ? otherwise : most;
                 for (std::size_t lane = 0; step.whole && lane < Bytes / sizeof(T); ++lane) {

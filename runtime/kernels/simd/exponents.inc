@@ -59,10 +59,12 @@ struct Exponents {
         V rest = x - whole * (kFine ? kFinerHigh : kHigh) - whole * (kFine ? kFinerLow : kLow);
         rest = within(rest, -1, 1);  // It is larger only where the exponent is inexact anyway.
         rest = (rest < Limits::epsilon() / 4) & (rest > -Limits::epsilon() / 4) ? V{} : rest;
-        V series = all(1);
+        double coefficient = kFine ? 1.0 / 6227020800 : 1.0 / 5040;  // One over 13!, or over 7!.
+        V series = all(coefficient);
 #pragma GCC unroll 16
         for (int order = kFine ? 13 : 7; order > 0; --order) {
-            series = 1 + series * (rest * static_cast<T>(1.0 / order));
+            coefficient = order > 2 ? coefficient * order : 1;
+            series = static_cast<T>(coefficient) + series * rest;
         }
         return {zero ? V{} : series, zero ? all(-kInfinity) : x == x ? whole : V{}};
     }

@@ -11,8 +11,9 @@ constexpr T kRamp[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
 
 #include "contractions.inc"
 #include "exponents.inc"
-// These two build on the above.
+// These build on the above.
 #include "entrywise.inc"
+#include "rowless.inc"
 #include "wide.inc"
 
 template <class T>
@@ -251,10 +252,14 @@ Kernel kernel_of(const Step& step, bool wide) {
 
 template <class T>
 Kernel kernel_of(const Step& step, bool wide) {
-    // Only tiles can take a row that is not a whole number of vectors.
+    if (step.form != Form::Rows) {
+        return (step.op == Op::Max ? Rowless<T, true>::kernel : Rowless<T, false>::kernel)(step);
+    }
+    // Tiles, and the steps that sum nothing, can let the last vector of a row overlap.
     const Index row = step.width * sizeof(T);
-    const bool tiles = !step.batch.empty() && !wide;
-    const bool vectors = row >= kVectorBytes && (row % kVectorBytes == 0 || tiles);
+    const bool entrywise = (Op::Add <= step.op && step.op <= Op::Exp) || step.op == Op::Gate;
+    const bool overlaps = entrywise || (!step.batch.empty() && !wide);
+    const bool vectors = row >= kVectorBytes && (row % kVectorBytes == 0 || overlaps);
     return vectors ? kernel_of<T, kVectorBytes>(step, wide) : kernel_of<T, sizeof(T)>(step, wide);
 }
 

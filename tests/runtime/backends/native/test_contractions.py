@@ -17,6 +17,10 @@ SHAPES = {
     "a short list": ("ir", "ir", "r", {"i": 3, "r": 16}),
     "a list in outer loops": ("ijr", "j", "ijr", {"i": 90, "j": 70, "r": 8}),
     "a transposition": ("ijk", "", "kji", {"i": 23, "j": 18, "k": 35}),
+    "a transposition of joined axes": ("nijk", "", "nkij", {"n": 3, "i": 5, "j": 7, "k": 32}),
+    "dot products": ("ijk", "jk", "i", {"i": 9, "j": 5, "k": 37}),
+    "long sums of rows": ("ik", "i", "i", {"i": 3, "k": 9000}),
+    "repeats": ("i", "j", "ijr", {"i": 6, "j": 3, "r": 21}),
     "tiles of two sizes": ("ikr", "jkr", "ijr", {"i": 7, "j": 11, "k": 5, "r": 32}),
     "tiles without a row": ("ik", "jk", "ij", {"i": 13, "j": 10, "k": 9}),
     "a row that only b has": ("ik", "kr", "ir", {"i": 9, "k": 7, "r": 48}),
@@ -42,7 +46,8 @@ def check(rng, a, b, out, sizes, dtype, isa):
     ]
     axes = [(size, *(own.get(label, 0) for own in strides)) for label, size in sizes.items()]
     summed = "".join(label for label in sizes if label not in out)
-    products = np.einsum(f"{a},{b}->{summed}{out}", *arrays[1:]).reshape(-1, arrays[0].size)
+    terms = f"{a},{b},{out}->{summed}{out}", *arrays[1:], np.ones_like(arrays[0])
+    products = np.einsum(*terms).reshape(-1, arrays[0].size)
     for code, reduced in ((Code.SUM, products.sum(0)), (Code.MAX, products.max(0))):
         step = contraction(code, *map(shared, starts[:3]), axes)
         tape = kernels().load(
