@@ -193,14 +193,16 @@ class Values(Scale):
         return self.numbers, tuple(self)
 
     def _search(self, numbers: Floats) -> Ints:
+        if len(self) <= _FEW and len(numbers) >= _MANY:
+            # A binary search mispredicts a branch at every step.
+            found = np.full(len(numbers), OUTSIDE, np.int8)
+            marks = self._centres.astype(numbers.dtype)
+            for position in reversed(self._centres.argsort()):
+                found += (numbers == marks[position]) * (np.int8(position) - found)
+            return found.astype(np.intp)
         order = self._centres.argsort()
         known = self._centres[order].astype(numbers.dtype)
-        if len(known) > _FEW or len(numbers) < _MANY:
-            nearest = known[:-1].searchsorted(numbers)
-        else:  # A binary search mispredicts a branch at every step.
-            nearest = np.zeros(len(numbers), np.int8)
-            for mark in known[:-1]:
-                nearest += numbers > mark
+        nearest = known[:-1].searchsorted(numbers)
         return np.where(known[nearest] == numbers, order[nearest], OUTSIDE)
 
     def _refusal(self, number: object) -> str:

@@ -12,7 +12,7 @@ from mncbn.evidence import empty_rows
 from mncbn.evidence.columns import Column, gather, variable_columns
 from mncbn.evidence.dates import DAYS_AS_STEPS, check_row_order
 from mncbn.evidence.quantities import quantities
-from mncbn.evidence.spelling import Names, unused
+from mncbn.evidence.spelling import Names, is_masked_array, unused
 from mncbn.ir.errors import EvidenceError, suggestion
 from mncbn.ir.values import Ints, Variables
 
@@ -66,6 +66,12 @@ def ordered(table: object, by: object, variables: Variables) -> Order:
 
 
 def _sequences(name: str, column: Column, index: pd.Index[Any]) -> tuple[list[Any], Ints]:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu" and column.ndim == 1:
+        numbers = np.asarray(column)
+        if len(numbers) and not is_masked_array(column) and (numbers[1:] >= numbers[:-1]).all():
+            firsts = np.append(0, np.flatnonzero(numbers[1:] != numbers[:-1]) + 1)
+            lengths = np.diff(firsts, append=len(numbers))
+            return numbers[firsts].tolist(), np.arange(len(firsts)).repeat(lengths)
     try:
         codes, distinct = pd.factorize(pd.Series(column))
     except (TypeError, ValueError):

@@ -39,6 +39,9 @@ def quantities(name: str, column: Column, *, commas: bool) -> tuple[Floats, Bool
 
     With `commas`, a decimal comma is read as one, if any cell leaves no doubt that it is.
     """
+    is_plain = isinstance(column.dtype, np.dtype) and not is_masked_array(column)
+    if is_plain and column.ndim == 1 and column.dtype.kind in "iu":
+        return np.asarray(column).astype(float), np.zeros(len(column), bool)
     nothing = np.full(len(column), np.nan), np.ones(len(column), bool)
     if column.ndim != 1:
         return nothing

@@ -209,3 +209,12 @@ def test_likelihoods_of_a_static_variable_are_not_counted_for_each_copy():
         program.smooth({"k": [[1, 2]] * 10})
     assert program.smooth({"k": [[1, 2], None, [1, 3]]})["k", "y"] == pytest.approx(6 / 7)
     assert program.smooth({"k": [{"y"}] * 3})["k", "y"].tolist() == [1] * 3
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint64", "Int64", "float32"])
+def test_sequences_with_rising_numbers_are_those_with_names(dtype):
+    units, y, program = [3, 3, 4, 9, 9, 9], ["no", "yes"] * 3, mncbn.compile(NET)
+    found = program.forecast({"unit": pd.Series(units, dtype=dtype), "y": y}, 1, by="unit")
+    expected = program.forecast({"unit": list("ccbaaa"), "y": y}, 1, by="unit")
+    assert found["x"].tolist() == expected["x"].tolist()
+    assert found.to_frame()["unit"].tolist() == [3, 4, 9]
