@@ -10,7 +10,6 @@ namespace mncbn {
 namespace {
 
 // The doubles in the widest vector.
-constexpr Index kLogsAtOnce = 8;
 
 template <class T>
 T read(const char* place) {
@@ -122,27 +121,6 @@ struct Transfer {
     }
 };
 
-// Stores the logarithms of a block's totals, which the widest vectors take of doubles.
-template <class T>
-void store_logs(const Step& step, const Arrays& x, const Frame& frame) {
-    static const Kernel kLog = [] {
-        Step model;
-        model.op = Op::Log;
-        model.width = kLogsAtOnce;
-        return instruction_sets()[widest_usable()]->kernel(model, sizeof(double), false);
-    }();
-    const Matrix& to = frame.call->results[step.port];
-    alignas(64) double logs[kMostLanes];
-    char* const place = reinterpret_cast<char*>(logs);
-    for (Index row = 0; row < step.rows; ++row) {
-        const char* in = x.a + row * step.width * sizeof(T);
-        for (Index lane = 0; lane < step.width; ++lane) logs[lane] = read<T>(in + lane * sizeof(T));
-        kLog(step, {place, place, place, false}, frame);
-        std::memcpy(to.data + (step.row + row) * to.row_stride + frame.first * sizeof(double), logs,
-                    frame.live * sizeof(double));
-    }
-}
-
 }  // namespace
 
 void install_transfers(Tape& tape) {
@@ -152,11 +130,6 @@ void install_transfers(Tape& tape) {
     } else if (tape.lanes == 1) {
         (tape.itemsize == 4 ? Transfer<float, false>::install
                             : Transfer<double, false>::install)(tape);
-    } else if (tape.lanes % kLogsAtOnce == 0) {
-        for (Step& step : tape.each) {
-            if (step.op != Op::Store || step.output != Output::Log) continue;
-            step.kernel = tape.itemsize == 4 ? store_logs<float> : store_logs<double>;
-        }
     }
 }
 

@@ -13,6 +13,7 @@ from mncbn.ir.plan.executable import FLOAT64, Target
 from mncbn.ir.plan.packed import Kind, Port
 from mncbn.runtime.executor import Executor
 from mncbn.runtime.masks import Operand, Result
+from mncbn.runtime.runners import pages
 from mncbn.runtime.runners.shared import Shared
 
 
@@ -31,7 +32,7 @@ def run_chunks(
     executable, prepared = executor.executable, shared.prepared_by(executor)
     ports, chunk, dtype = executable.results, executable.chunk, executable.target.dtype
     results = [
-        np.empty((shape[0], count), result_type(port, executable.target))
+        pages.matrix(shape[0], count, result_type(port, executable.target), "C")
         if port.per_case
         else np.zeros(shape, dtype)
         for port, shape in zip(ports, executable.shapes, strict=True)

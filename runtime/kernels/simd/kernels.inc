@@ -205,12 +205,19 @@ void convert(const Step& step, const Arrays& arrays, const Frame& frame) {
             continue;
         }
         out += frame.first * to.itemsize;
-        for (Index lane = 0; lane < live; ++lane, from += sizeof(T)) {
-            if constexpr (What == Output::Log) {
-                write<double>(out + lane * sizeof(double), std::log(read<T>(from)));
-            } else {
-                write(out + lane * sizeof(std::int32_t), state_at<T>(from, PTRDIFF_MAX));
+        if constexpr (What == Output::Log) {
+            using Doubles = Entrywise<double, kVectorBytes, false>;
+            double logs[kMostLanes] = {};
+            for (Index lane = 0; lane < live; ++lane) logs[lane] = read<T>(from + lane * sizeof(T));
+            char* const place = reinterpret_cast<char*>(logs);
+            for (Index at = 0, end = live * sizeof(double); at < end; at += kVectorBytes) {
+                write(place + at, Doubles::log(read<Doubles::V>(place + at)));
             }
+            std::memcpy(out, logs, live * sizeof(double));
+            continue;
+        }
+        for (Index lane = 0; lane < live; ++lane, from += sizeof(T)) {
+            write(out + lane * sizeof(std::int32_t), state_at<T>(from, PTRDIFF_MAX));
         }
     }
 }
