@@ -223,23 +223,25 @@ def _bad_cell(
 
 
 def _as_positions(indices: Any, observed: Variables) -> Ints:
-    needed = (
-        f"indices must be integers of shape (cases, {len(observed)}), "
-        f"with the columns {listing(observed) or 'of no variable'}"
-    )
+    def refusal(fault: str) -> EvidenceError:
+        return EvidenceError(
+            f"indices must be integers of shape (cases, {len(observed)}), "
+            f"with the columns {listing(observed) or 'of no variable'}{fault}"
+        )
+
     if is_pandas(indices, "DataFrame"):
         labels = [str(label) if isinstance(label, tuple) else label for label in indices.columns]
         if any(label in observed for label in labels) and labels != list(observed):
-            raise EvidenceError(f"{needed}, in that order; these are {listing(labels)}.")
+            raise refusal(f", in that order; these are {listing(labels)}.")
     try:
         rows = indices if isinstance(indices, list | tuple) else [indices]
         array = np.ma.asarray(indices) if any(map(is_masked_array, rows)) else np.asarray(indices)
     except ValueError:
-        raise EvidenceError(f"{needed}; these rows differ in length.") from None
+        raise refusal("; these rows differ in length.") from None
     if array.shape[1:] != (len(observed),):
-        raise EvidenceError(f"{needed}; this array has shape {array.shape}.")
+        raise refusal(f"; this array has shape {array.shape}.")
     if array.size and array.dtype.kind not in "iu":
-        raise EvidenceError(f"{needed}; these are {array.dtype}. Write -1 for 'not observed'.")
+        raise refusal(f"; these are {array.dtype}. Write -1 for 'not observed'.")
     if is_masked_array(array):
         # No unsigned type holds -1, and the largest unsigned numbers must not wrap round to it.
         array = np.ma.minimum(array, np.uint64(2**62)) if array.dtype.kind == "u" else array

@@ -44,7 +44,8 @@ def always_hard(evidence: Evidence) -> frozenset[str]:
 def variety(evidence: Evidence, most: int) -> int:
     """Count the different sets of hard findings in at most `most` cases, evenly spaced."""
     spaced = evidence.indices[:: len(evidence) // (most + 1) + 1][:most]
-    return max(len({case.tobytes() for case in spaced}), 1)
+    whole, width = spaced.tobytes(), spaced[:1].nbytes or 1
+    return max(len({whole[at : at + width] for at in range(0, len(whole), width)}), 1)
 
 
 def _groups(flags: Any) -> list[Ints]:

@@ -9,8 +9,6 @@
 namespace mncbn {
 namespace {
 
-// The doubles in the widest vector.
-
 template <class T>
 T read(const char* place) {
     T value;
