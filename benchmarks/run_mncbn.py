@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 #: The first batch has about this many multiply-adds, within these bounds on its cases. It fills a
 #: chunk on every core, so that padding is not timed even if noise stops the batch from growing.
 _FIRST_FLOPS, _FIRST_CASES = 2**27, (128, 2**14)
+FEW = 500
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class Compiled(Measurement):
     flops: int
     #: Seconds for the same batch as a DataFrame of categorical columns, if that was asked for.
     frame: float | None
+    #: Seconds a case in a batch of `FEW` cases.
+    in_few: float
 
 
 def measure(
@@ -61,7 +64,9 @@ def measure(
         table = categorical(net, batch)
         check_agreement(first_cases(program.query_batch(table)), kept, tolerance=1e-6)
         seconds = best_time(lambda: program.query_batch(table), budget)
-    return Compiled(planning, timing, peak, kept, compiling, in_xla, flops, seconds)
+    few = cases[:FEW]
+    in_few = best_time(lambda: program.query_batch(indices=few), budget / 2) / len(few)
+    return Compiled(planning, timing, peak, kept, compiling, in_xla, flops, seconds, in_few)
 
 
 def categorical(net: mncbn.Network, cases: Indices) -> pd.DataFrame:

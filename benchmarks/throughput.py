@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Sequence
 
 import mncbn
-from benchmarks import markdown, networks, peaks, run_pgmpy, run_pyagrum
+from benchmarks import markdown, networks, peaks, run_mncbn, run_pgmpy, run_pyagrum
 from benchmarks.cases import posterior_entries
 from benchmarks.isolation import isolated
 from benchmarks.measurement import TOLERANCES, Measurement, check_agreement
@@ -23,9 +23,9 @@ _PGMPY_PATIENCE = 4.0
 _PGMPY_CASES = 64
 
 
-def ratio(row: Row, engine: str, other: str = "pyagrum") -> float:
+def ratio(row: Row, engine: str, other: str = "pyagrum", timing: str = "per_case") -> float:
     """Return how many times faster `engine` is than `other`, per case."""
-    return float(row[other]["per_case"] / row[engine]["per_case"])
+    return float(row[other]["per_case"] / row[engine][timing])
 
 
 def _measure(suite: Suite) -> list[Row]:
@@ -77,6 +77,7 @@ def _compare(workload: Workload, budget: float, engines: Sequence[str]) -> Row:
         itemsize = next(iter(ours.posteriors.values())).itemsize
         row[engine] = _figures(ours) | {
             "compiling": ours.compiling,
+            "in_few": ours.in_few,
             "flops": ours.flops,
             "bytes": cases[0].nbytes + posterior_entries(net) * itemsize,
             "difference": check_agreement(ours.posteriors, peer.posteriors, TOLERANCES[dtype]),
@@ -104,7 +105,8 @@ def _report(rows: Sequence[Row]) -> list[str]:
         parts += [
             f"### Native kernels in {dtype}",
             markdown.table([_our_line(row, dtype) | _shares(row, dtype) for row in rows]),
-            f"Times pyAgrum, {_summary(rows, dtype, 'pyagrum')}.",
+            f"Times pyAgrum, {_summary(rows, dtype, 'pyagrum')}. In batches of {run_mncbn.FEW}, "
+            f"{_summary(rows, dtype, 'pyagrum', 'in_few')}.",
         ]
     peak = {name: markdown.figure(value / 1e9) for name, value in rows[0]["peaks"].items()}
     return [
@@ -123,8 +125,8 @@ def _report(rows: Sequence[Row]) -> list[str]:
     ]
 
 
-def _summary(rows: Sequence[Row], engine: str, other: str) -> str:
-    ratios = [ratio(row, engine, other) for row in rows]
+def _summary(rows: Sequence[Row], engine: str, other: str, timing: str = "per_case") -> str:
+    ratios = [ratio(row, engine, other, timing) for row in rows]
     mean, least, most = (markdown.figure(f(ratios)) for f in (statistics.geometric_mean, min, max))
     return f"as a geometric mean: {mean}, from {least} to {most}"
 
@@ -152,6 +154,7 @@ def _our_line(row: Row, engine: str) -> dict[str, str]:
         "Network": row["network"],
         "Per case": markdown.duration(ours["per_case"]),
         "Times pyAgrum": markdown.figure(times),
+        f"At {run_mncbn.FEW} cases": markdown.figure(ratio(row, engine, timing="in_few")),
         "Planning": markdown.duration(ours["planning"]),
         "Compiling" if engine == "jax" else "Tape": markdown.duration(ours["compiling"]),
         "Cases": f"{ours['cases']:,}",
