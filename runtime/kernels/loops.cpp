@@ -222,7 +222,7 @@ void lay_out_loops(Step& step, Axes axes, Index item, Index vector_bytes, bool w
     bool reused = (std::min(i, j) > 1 && i * j * k >= 32) || (k > 4 && i * j * k >= 32);
     reused &= step.width > 1 || states(axes) > kFewProducts;
     bool small = states(axes) <= kMostTerms;
-    bool whole_vectors = step.width == 1 || row % vector_bytes == 0;
+    bool whole_vectors = row % vector_bytes == 0 || vector_bytes % row == 0;
     bool near = std::max({extent.out, extent.a, extent.b}) <= UINT32_MAX;
     if (!reused && whole_vectors && near && k <= kMostTerms && (small || vectors <= 4)) {
         if (!small && step.width == 1) {

@@ -1,5 +1,7 @@
 #include "pure.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cmath>
 #include <condition_variable>
@@ -13,7 +15,7 @@
 namespace mncbn {
 namespace {
 
-constexpr Index kLineBytes = 64, kMostFailures = 4;
+constexpr Index kLineBytes = 64, kHugePage = 1 << 21, kMostFailures = 4;
 constexpr Index kRunsPerThread = 2, kLongestRun = 8;
 constexpr std::chrono::microseconds kSpin{100};
 // A block of fewer cases says little of the others.
@@ -28,8 +30,13 @@ class Memory {
             std::lock_guard lock(mutex());
             std::swap(own_, spare());
         }
-        if (own_.size < bytes)
-            own_ = {std::unique_ptr<char[]>(new char[bytes + kLineBytes]), bytes};
+        if (own_.size >= bytes) return;
+        const Index unit = bytes > kHugePage / 8 ? kHugePage : kLineBytes;
+        bytes += -bytes & (unit - 1);
+        own_ = {std::unique_ptr<char[]>(new char[bytes + unit]), bytes, unit};
+#ifdef MADV_HUGEPAGE  // Huge pages spread an arena evenly over the cache.
+        if (unit == kHugePage) madvise(data(), bytes, MADV_HUGEPAGE);
+#endif
     }
 
     ~Memory() {
@@ -38,13 +45,13 @@ class Memory {
     }
 
     char* data() const {
-        return own_.data.get() + -reinterpret_cast<std::uintptr_t>(own_.data.get()) % kLineBytes;
+        return own_.data.get() + -reinterpret_cast<std::uintptr_t>(own_.data.get()) % own_.unit;
     }
 
   private:
     struct Held {
         std::unique_ptr<char[]> data;
-        Index size = -1;
+        Index size = -1, unit = 1;
     };
 
     // Never destroyed, since XLA's threads may outlive the statics.

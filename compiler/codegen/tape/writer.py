@@ -29,7 +29,7 @@ _OUTPUTS = {
     Kind.STATES: Output.STATES,
 }
 #: Looking up a member of an enum takes as long as a call.
-_CONTRACT, _MAXIMIZE = Op.CONTRACT, Op.MAXIMIZE
+_CONTRACT, _MAXIMIZE, _PIECE = Op.CONTRACT, Op.MAXIMIZE, Op.PIECE
 #: The steps of each section, and what they are when they run.
 _ONCE, _EACH, _LAST = range(3)
 #: Matrices with shorter sides would not repay turning the cases into rows.
@@ -123,9 +123,9 @@ class TapeWriter:
                 stores[number].append((result, row, plan.entries[number], output))
                 row += plan.entries[number]
 
-        self._kept = set(stores)
+        self._kept = set(map(self._home, stores))
         self._kept.update(
-            operand
+            self._home(operand)
             for step, section in zip(plan.steps, sections, strict=True)
             for operand in step.operands
             if sections[operand] != section
@@ -204,11 +204,17 @@ class TapeWriter:
         readers = list(range(len(self._plan.steps)))
         for number, step in enumerate(self._plan.steps):
             for operand in step.operands:
-                readers[operand] = number
+                readers[self._home(operand)] = number
         done = defaultdict(list)
         for number, reader in enumerate(readers):
             done[reader].append(number)
         return done
+
+    def _home(self, number: int) -> int:
+        """Return the array whose place holds a step's entries. A piece is not copied."""
+        while (step := self._plan.steps[number]).op is _PIECE:
+            number = step.operands[0]
+        return number
 
     def _store(
         self,
@@ -235,6 +241,10 @@ class TapeWriter:
         arrays = []
         for operand in operands:
             arrays.append(self._arrays.get(operand) or self._make(operand))
+        if op is _PIECE and isinstance(source, Piece):
+            start = source.start * (self._lanes if CASE in scope else 1)
+            self._arrays[number] = (arrays[0][0] + 2 * start, self._strides(scope)[0])
+            return self._arrays[number]
         section, out = self._sections[number], self._place(number)
         words: Sequence[int]
         if number in self._listed:
@@ -242,8 +252,8 @@ class TapeWriter:
         elif op is _CONTRACT or op is _MAXIMIZE:
             self._contract(section, self._sum if op is _CONTRACT else Code.MAX, out, arrays)
             return out
-        elif op is Op.PIECE or op is Op.JOIN:
-            self._copy(number, out[0], arrays)
+        elif op is Op.JOIN:
+            self._join(number, out[0], arrays)
             return out
         elif isinstance(source, Picks):
             groups = picked_groups(source.index, self._plan.entries[number], op is Op.SCATTER)
@@ -319,15 +329,14 @@ class TapeWriter:
             words += (sizes[label], own.get(label, 0), left.get(label, 0), right.get(label, 0))
         return words
 
-    def _copy(self, number: int, out: int, arrays: Sequence[_Array]) -> None:
-        """Write a piece of one array, or several arrays end to end."""
-        _, operands, scope, source = self._plan.steps[number]
+    def _join(self, number: int, out: int, arrays: Sequence[_Array]) -> None:
+        """Write several arrays end to end."""
+        _, operands, scope, _ = self._plan.steps[number]
         width, code = self._lanes if CASE in scope else 1, self._code[self._sections[number]]
-        start = source.start * width if isinstance(source, Piece) else 0
-        for (address, _), part in zip(arrays, (number,) if source else operands, strict=True):
+        for (address, _), part in zip(arrays, operands, strict=True):
             length = self._plan.entries[part] * width
             one_axis = (1, length, 1, 1, 0)
-            code.append((Code.SUM, out, address + 2 * start, self._one[0], Keep.NEVER, *one_axis))
+            code.append((Code.SUM, out, address, self._one[0], Keep.NEVER, *one_axis))
             out += 2 * length
 
     def _list(self, out: int, listed: Listed, per_case: bool = True) -> list[int]:
