@@ -18,6 +18,7 @@ from mncbn.ir.networks.definitions import (
     checked_utilities,
 )
 from mncbn.ir.networks.metadata import checked_metadata
+from mncbn.ir.networks.network import Network
 from mncbn.ir.networks.resolution import checked_models, checked_variables, parents_first, resolved
 from mncbn.ir.values import FrozenDict, Variables
 
@@ -98,3 +99,16 @@ class InfluenceDiagram(BaseNetwork):
             f"<InfluenceDiagram of {len(self.models):,} chance variables, {len(self.decisions):,} "
             f"decisions and {len(self.utilities):,} utilities{', forgetting' * self.forgetting}>"
         )
+
+
+def network_or_diagram(
+    variables: Mapping[str, Sequence[str]],
+    definitions: Mapping[str, Any],
+    forgetting: bool,
+    metadata: Mapping[str, Any],
+) -> Network | InfluenceDiagram:
+    """Return the diagram of `definitions`, or a `Network` if all of them are local models."""
+    fields = by_kind(definitions)
+    if fields["decisions"] or fields["utilities"]:
+        return InfluenceDiagram(variables, **fields, forgetting=forgetting, metadata=metadata)
+    return Network(variables, definitions, metadata)

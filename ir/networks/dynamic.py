@@ -13,7 +13,7 @@ from mncbn.ir.errors import ModelError, TooLargeError, listing, suggestion
 from mncbn.ir.model import Model
 from mncbn.ir.models import base
 from mncbn.ir.networks.base import BaseNetwork
-from mncbn.ir.networks.decisions import InfluenceDiagram
+from mncbn.ir.networks.decisions import network_or_diagram
 from mncbn.ir.networks.definitions import (
     Definition,
     Known,
@@ -137,13 +137,9 @@ class DynamicNetwork(BaseNetwork):
         nodes += [(name, steps - 1) for name in self.final]
         copies = [(self._at(step, name), name, step) for name, step in nodes]
         variables = {new: self.variables[name] for new, name, _ in copies if name in self.variables}
-        fields = by_kind({new: self._unrolled(name, step) for new, name, step in copies})
+        definitions = {new: self._unrolled(name, step) for new, name, step in copies}
         metadata = unrolled_metadata(self.metadata, copies)
-        if self.decisions or self.utilities:
-            return InfluenceDiagram(
-                variables, **fields, forgetting=self.forgetting, metadata=metadata
-            )
-        return Network(variables, fields["models"], metadata)
+        return network_or_diagram(variables, definitions, self.forgetting, metadata)
 
     def _unrolled(self, name: str, step: int) -> Definition:
         """Return a node's definition at a step, with the unrolled names of its parents."""
@@ -337,22 +333,6 @@ class DynamicNetwork(BaseNetwork):
             f"{choices if self.decisions or self.utilities else ''} and {self.num_parameters:,} "
             f"parameters, with lags up to {max(map(self._lag, self._nodes)):,}>"
         )
-
-
-def from_keys(
-    variables: Variables,
-    definitions: Mapping[str, Any],
-    static: Iterable[str],
-    metadata: Mapping[str, Any],
-    final: Iterable[str] = (),
-    forgetting: bool = False,
-) -> DynamicNetwork:
-    """Return the network of `definitions`, in which an initial one has the key `name[step]`.
-
-    Each is a local model, a `Utility`, or a tuple of the names that a decision knows.
-    """
-    fields = {**DynamicNetwork._fields(definitions), "static": static, "final": final}
-    return DynamicNetwork(variables, **fields, metadata=metadata, forgetting=forgetting)
 
 
 def _refuse_forgetting(old: Any, new: Any) -> None:

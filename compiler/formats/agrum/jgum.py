@@ -16,8 +16,8 @@ from mncbn.compiler.formats.common.numeric import as_agrum_declares
 from mncbn.compiler.formats.common.skipped import unread
 from mncbn.compiler.formats.common.tables import NUMBER, Scope
 from mncbn.ir.errors import ParseError
-from mncbn.ir.models.table import Table
 from mncbn.ir.networks.network import Network
+from mncbn.ir.values import Floats
 
 _LABELS = re.compile(r"([^{]+)\{(.*)\}", re.DOTALL)
 _RANGE = re.compile(r"(.+)\[(?:(-?[0-9]{1,18}),(-?[0-9]{1,18})|([0-9]{1,18}))\]")
@@ -73,5 +73,5 @@ def _variable(text: str, most: int) -> tuple[str, list[str]]:
     raise ParseError(f"Cannot read the variable {text!r:.80}. Save the model as XMLBIF.", line=1)
 
 
-def _table(numbers: list[float], scope: Scope) -> Table:
-    return Table(scope.first_parent_fastest(scope.shaped(np.array(numbers), 1)), scope.parents)
+def _table(numbers: list[float], scope: Scope) -> Floats:
+    return scope.first_parent_fastest(scope.shaped(np.array(numbers), 1))

@@ -12,9 +12,10 @@ from mncbn.compiler.formats.common.files import Source
 from mncbn.compiler.formats.common.numeric import SCALE, as_property_says
 from mncbn.compiler.formats.common.probability import local_model
 from mncbn.compiler.formats.common.skipped import notes_in, unread
-from mncbn.compiler.formats.common.tables import Row, Scope
+from mncbn.compiler.formats.common.tables import Scope
 from mncbn.ir.models.base import LocalModel
 from mncbn.ir.networks.network import Network
+from mncbn.ir.values import Floats
 
 #: BIF has no escapes. This property of the network says that its strings have those of a URL.
 ESCAPES = ("mncbn_escapes", "percent")
@@ -44,20 +45,24 @@ def read(source: Source) -> Network:
     return builder.build()
 
 
-def _model(builder: NetworkBuilder, block: syntax.ProbabilityBlock, scope: Scope) -> LocalModel:
+def _model(
+    builder: NetworkBuilder, block: syntax.ProbabilityBlock, scope: Scope
+) -> LocalModel | Floats:
     """Read a full table in the usual spelling as a whole, and anything else row by row."""
-    only_rows = len(block.runs) == 1 and not (block.table or block.default or block.is_max)
+    if block.table:
+        if block.runs or block.default:
+            raise scope.error("A 'table' gives every row; remove it, or the other rows.")
+        return scope.child_slowest(scope.shaped(block.table.numbers(), block.table.line))
+    only_rows = len(block.runs) == 1 and not (block.default or block.is_max or block.escaped)
     if only_rows and (table := scope.plain_table(block.runs[0].text)):
         return table
-    block.rows.extend(block.parted_rows())
-    return local_model(builder, block, scope)
+    return local_model(builder, scope, list(block.rows()), block.default, is_max=block.is_max)
 
 
 def _unescaped(block: syntax.AnyBlock) -> syntax.AnyBlock:
     if isinstance(block, syntax.ProbabilityBlock):
         child, *parents = map(unquote, (block.child, *block.parents))
-        rows = [Row(tuple(map(unquote, row.states)), row.block) for row in block.parted_rows()]
-        return replace(block, child=child, parents=parents, rows=rows, runs=[])
+        return replace(block, child=child, parents=parents, escaped=True)
     if isinstance(block, syntax.VariableBlock):
         block = block._replace(states=tuple(map(unquote, block.states)))
     properties = {key: unquote(value) for key, value in block.properties.items()}

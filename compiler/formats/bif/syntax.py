@@ -16,9 +16,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
+from urllib.parse import unquote
 
 from mncbn.compiler.formats.common.builder import refuse_nodes
-from mncbn.compiler.formats.common.probability import Probability, check_state_count
+from mncbn.compiler.formats.common.probability import check_state_count
 from mncbn.compiler.formats.common.tables import Block, Row, labelled
 from mncbn.compiler.formats.syntax.scanner import Scanner, literal, terminal
 from mncbn.ir.errors import ParseError
@@ -76,16 +77,26 @@ class VariableBlock(NamedTuple):
 
 
 @dataclass
-class ProbabilityBlock(Probability):
+class ProbabilityBlock:
     """Its rows are still text, in `runs`, since most tables can be read without parting them."""
 
+    child: str
+    parents: list[str]
+    line: int
     runs: list[Block] = field(default_factory=list)
+    table: Block | None = None
+    default: Block | None = None
+    #: Whether it says `function max`.
+    is_max: bool = False
+    #: Whether the labels of its rows have the escapes of a URL.
+    escaped: bool = False
 
-    def parted_rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[Row]:
         """Yield each row of the runs."""
         for run in self.runs:
             for label, numbers in labelled(run, _ROW):
-                yield Row(_states(label, len(self.parents)), numbers)
+                states = _states(label, len(self.parents))
+                yield Row(tuple(map(unquote, states)) if self.escaped else states, numbers)
 
 
 AnyBlock: TypeAlias = NetworkBlock | VariableBlock | ProbabilityBlock
@@ -166,7 +177,7 @@ def _with_entries(scanner: Scanner, block: ProbabilityBlock) -> ProbabilityBlock
     return block
 
 
-def _numbers(scanner: Scanner, block: Probability, keyword: str) -> None:
+def _numbers(scanner: Scanner, block: ProbabilityBlock, keyword: str) -> None:
     """Read the block's `table` or its `default`."""
     line, numbers = scanner.line, scanner.expect(_NUMBERS)
     scanner.expect(_SEMICOLON)

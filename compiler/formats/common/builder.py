@@ -5,27 +5,31 @@ from __future__ import annotations
 import math
 from collections import ChainMap, defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from mncbn.compiler.formats.common.tables import ONE_VALUE, Scope
 from mncbn.ir.errors import ModelError, ParseError, listing, suggestion, warn
-from mncbn.ir.models.base import LocalModel
 from mncbn.ir.models.table import Table
 from mncbn.ir.networks.base import MAX_TABLE_SIZE
-from mncbn.ir.networks.decisions import InfluenceDiagram
-from mncbn.ir.networks.definitions import Utility
-from mncbn.ir.networks.dynamic import DynamicNetwork, from_keys, split_index
+from mncbn.ir.networks.decisions import network_or_diagram
+from mncbn.ir.networks.definitions import Definition, Known, Utility
+from mncbn.ir.networks.dynamic import DynamicNetwork, split_index
 from mncbn.ir.networks.metadata import moved_metadata
 from mncbn.ir.networks.network import Network
 from mncbn.ir.networks.resolution import checked_states
 from mncbn.ir.values import Floats
 
+#: A node's definition, or what reads it. An array is a full table, with the axes of the scope.
+Make: TypeAlias = Definition | Floats | Callable[[Scope], Definition | Floats]
+
 TABLE_BESIDE_EQUATION = (
     "The equations of {names} are not evaluated. The tables beside them are read instead; if an "
     "equation has changed since, make its table again in the program that wrote the file."
 )
+_NO_PROBABILITIES = "No probabilities are given for {names}; they are taken as uniform."
+_NO_VALUES = "No values are given for the utilities {names}; they are taken as 0."
 
 
 def refuse_nodes(
@@ -55,12 +59,11 @@ class NetworkBuilder:
         self.static: list[str] = []
         self.final: list[str] = []
         self.forgetting = False
-        self._utility_nodes: set[str] = set()
-        self._decisions: dict[str, Sequence[str]] = {}
-        self._utilities: dict[str, Utility] = {}
+        #: By key, as in `BaseNetwork`.
+        self.definitions: dict[str, Definition] = {}
         self._path = path
         self._zero_rows = zero_rows
-        self._models: dict[str, LocalModel] = {}
+        self._kinds: dict[str, str] = {}
         self._declared_on: dict[str, int] = {}
         self._defined_on: dict[str, int] = {}
         self._assumptions: dict[str, list[str]] = defaultdict(list)
@@ -69,66 +72,54 @@ class NetworkBuilder:
     def declare(
         self,
         name: str,
-        states: Sequence[str] | None,
+        states: Sequence[str],
         line: int,
         *,
+        kind: str = "chance",
         label: str = "",
         comment: str = "",
         position: Sequence[float] | None = None,
     ) -> None:
-        """Add a variable or, if `states` is None, a utility node."""
+        """Add a node. It is a chance variable, unless its `kind` is "decision" or "utility"."""
         if first := self._declared_on.get(name):
             raise ParseError(f"{name!r} is already declared on line {first}; keep one.", line=line)
-        self._declared_on[name] = line
+        self._declared_on[name], self._kinds[name] = line, kind
         if label or comment:
             self.metadata["labels"][name], self.metadata["comments"][name] = label, comment
         if position is not None:
             self.metadata["positions"][name] = position
-        if states is None:
-            self._utility_nodes.add(name)
-            return
         try:
-            self.variables[name] = checked_states(name, states)
+            if kind != "utility":
+                self.variables[name] = checked_states(name, states)
         except ModelError as error:
             raise ModelError(f"{self._place(line)}: {error}", name) from None
 
     def define(
-        self, child: str, parents: Sequence[str], line: int, make: Callable[[Scope], LocalModel]
+        self, child: str, parents: Sequence[str], line: int, make: Make, kind: str | None = None
     ) -> None:
-        """Add the model that `make` returns, once its names are known to be declared."""
-        scope = self.scope(child, parents, line)
+        """Define a node whose names are declared. Its `kind` is by default the declared one.
+
+        A decision knows its parents. Any table of it is a policy, so `make` is not called.
+        A utility's table is read as that of a child of one state.
+        """
+        kind = kind or self._kinds.get(split_index(child)[0] if self.dynamic else child)
+        scope = self.scope(child, parents, line, stateless=kind == "utility")
+        if kind == "decision":
+            make = Known(parents)
         try:
-            model = make(scope)
+            made = make(scope) if callable(make) else make
+            if isinstance(made, np.ndarray):
+                made = Utility(made[..., 0], parents) if scope.stateless else Table(made, parents)
         except ModelError as error:
-            message = f"{self._place(line)}: In the model of {child!r}: {error}"
-            raise ModelError(message, child) from None
-        if self._zero_rows and isinstance(model, Table):
-            model = self._without_zero_rows(child, model)
-        self._models[child], self._defined_on[child] = model, line
+            what = repr(child) if scope.stateless else f"the model of {child!r}"
+            raise ModelError(f"{self._place(line)}: In {what}: {error}", child) from None
+        if self._zero_rows and isinstance(made, Table):
+            made = self._without_zero_rows(child, made)
+        self.definitions[child], self._defined_on[child] = made, line
 
     def has(self, name: str) -> bool:
         """Tell whether a variable or the table of a utility has been added."""
-        return name in self.variables or name in self._utilities
-
-    def model(self, child: str) -> LocalModel:
-        """Return a model that has been added."""
-        return self._models[child]
-
-    def decide(self, name: str, known: Sequence[str], line: int) -> None:
-        """Make a declared variable a decision."""
-        self.scope(name, known, line)
-        self._decisions[name], self._defined_on[name] = tuple(known), line
-
-    def reward(
-        self, name: str, parents: Sequence[str], line: int, make: Callable[[Scope], Floats]
-    ) -> None:
-        """Give a utility node its table, which `make` returns as that of a child of one state."""
-        scope = self.scope(name, parents, line, stateless=True)
-        try:
-            self._utilities[name] = Utility(make(scope).reshape(scope.shape[:-1]), parents)
-        except ModelError as error:
-            raise ModelError(f"{self._place(line)}: In {name!r}: {error}", name) from None
-        self._defined_on[name] = line
+        return name in self.variables or name in self.definitions
 
     def reserve(self, scope: Scope) -> None:
         """Hold to the limit a table that is implied, and so not bounded by the file's size."""
@@ -141,23 +132,20 @@ class NetworkBuilder:
                 "Give them default rows or compact models."
             )
 
-    def uniform(self, scope: Scope) -> Table:
-        """Return the table to assume where the file gives none."""
+    def missing_table(self, scope: Scope) -> Floats:
+        """Return the probabilities or the utilities to assume where the file gives none."""
         self.reserve(scope)
-        self.assume("No probabilities are given for {names}; they are taken as uniform.", scope)
-        return Table(np.broadcast_to(1 / scope.shape[-1], scope.shape), scope.parents)
-
-    def worthless(self, scope: Scope) -> Floats:
-        """Return the utilities to assume where the file gives none."""
-        self.reserve(scope)
-        self.assume("No values are given for the utilities {names}; they are taken as 0.", scope)
-        return np.zeros(scope.shape)
+        if scope.stateless:
+            self.assume(_NO_VALUES, scope)
+            return np.zeros(scope.shape)
+        self.assume(_NO_PROBABILITIES, scope)
+        return np.broadcast_to(1 / scope.shape[-1], scope.shape)
 
     def fill_missing_models(self) -> None:
-        """Make each variable that has no model a uniform root."""
-        for name in self.variables:
+        """Define each node that is not yet, without parents."""
+        for name, line in self._declared_on.items():
             if name not in self._defined_on:
-                self.define(name, (), self._declared_on[name], self.uniform)
+                self.define(name, (), line, self.missing_table)
 
     def assume(self, assumption: str, scope: Scope | str) -> None:
         """Note a guess about a model or a node. Each gets one warning, with `{names}` filled in."""
@@ -170,28 +158,21 @@ class NetworkBuilder:
             warn(f"{self._path}: {assumption.format(names=listing(names))}")
         return net
 
-    def network(self) -> Network | DynamicNetwork | InfluenceDiagram:
+    def network(self) -> Network | Any:
         """Return the network, without a warning."""
         if not self.variables:
             raise ParseError("The file declares no variable.", line=1)
+        # A node that only combines utilities is no part of the network, and loses its notes.
+        metadata = moved_metadata(self.metadata, {n: n for n in self._declared_on if self.has(n)})
+        common: dict[str, Any] = {"metadata": metadata, "forgetting": self.forgetting}
         try:
-            return self._network()
+            if not self.dynamic:
+                return network_or_diagram(self.variables, self.definitions, **common)
+            fields = DynamicNetwork._fields(self.definitions) | common
+            return DynamicNetwork(self.variables, **fields, static=self.static, final=self.final)
         except ModelError as error:
             line = (self._declared_on | self._defined_on).get(error.variable or "")
             raise ModelError(f"{self._place(line)}: {error}", error.variable) from None
-
-    def _network(self) -> Network | DynamicNetwork | InfluenceDiagram:
-        variables, models = self.variables, self._models
-        # A node that only combines utilities is no part of the network, and loses its notes.
-        metadata = moved_metadata(self.metadata, {n: n for n in self._declared_on if self.has(n)})
-        if self.dynamic:
-            defined = {**models, **self._decisions, **self._utilities}
-            return from_keys(variables, defined, self.static, metadata, self.final, self.forgetting)
-        if self._decisions or self._utilities:
-            return InfluenceDiagram(
-                variables, models, self._decisions, self._utilities, self.forgetting, metadata
-            )
-        return Network(variables, models, metadata)
 
     def scope(
         self, child: str, parents: Sequence[str], line: int, *, stateless: bool = False
@@ -201,7 +182,7 @@ class NetworkBuilder:
         A `stateless` child, which is a utility or a factor, counts as a variable of one state.
         """
         variables: dict[str, tuple[str, ...]] = {child: ONE_VALUE} if stateless else {}
-        if valued := [parent for parent in parents if parent in self._utility_nodes]:
+        if valued := [parent for parent in parents if self._kinds.get(parent) == "utility"]:
             raise ParseError(
                 f"Utilities only add up, so {listing(valued)} cannot be among the parents of "
                 f"{child!r}. Give it a table over chance and decision nodes.",

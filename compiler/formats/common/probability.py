@@ -1,35 +1,20 @@
-"""Probability blocks of BIF, XMLBIF and DSC: a table, labelled rows, a default or a noisy-MAX."""
+"""Probability blocks of BIF, XMLBIF and DSC: labelled rows, a default or a noisy-MAX."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 
 from mncbn.compiler.formats.common.builder import NetworkBuilder
 from mncbn.compiler.formats.common.tables import Block, Row, Scope
 from mncbn.ir.errors import ParseError, listing
 from mncbn.ir.models.base import LocalModel
 from mncbn.ir.models.causal import NoisyMax
-from mncbn.ir.models.table import Table
+from mncbn.ir.values import Floats
 
 _LEAK_ASSUMPTION = (
     "The 'function max' rows of {names} are read as a noisy-MAX in which each cause's row "
     "excludes the leak. The format does not say whether it does."
 )
-
-
-@dataclass
-class Probability:
-    """A block as it is written."""
-
-    child: str
-    parents: Sequence[str]
-    line: int
-    #: Whether it says `function max`.
-    is_max: bool = False
-    rows: list[Row] = field(default_factory=list)
-    table: Block | None = None
-    default: Block | None = None
 
 
 def check_state_count(name: str, count: int, states: Sequence[str], line: int) -> None:
@@ -42,23 +27,25 @@ def check_state_count(name: str, count: int, states: Sequence[str], line: int) -
         )
 
 
-def local_model(builder: NetworkBuilder, block: Probability, scope: Scope) -> LocalModel:
-    """Return the model that a block describes."""
-    if block.table:
-        if block.rows or block.default:
-            raise scope.error("A 'table' gives every row; remove it, or the other rows.")
-        numbers = scope.shaped(block.table.numbers(), block.table.line)
-        return Table(scope.child_slowest(numbers), scope.parents)
-    if scope.parents and block.is_max:
-        if block.default:
-            raise scope.error("'function max' takes no default row; remove it.", block.default.line)
+def local_model(
+    builder: NetworkBuilder,
+    scope: Scope,
+    rows: Sequence[Row],
+    default: Block | None,
+    *,
+    is_max: bool = False,
+) -> LocalModel | Floats:
+    """Return the model that a block's rows describe. `is_max` if it says `function max`."""
+    if scope.parents and is_max:
+        if default:
+            raise scope.error("'function max' takes no default row; remove it.", default.line)
         builder.assume(_LEAK_ASSUMPTION, scope)
-        return _noisy_max(scope, block.rows)
-    if block.default:
+        return _noisy_max(scope, rows)
+    if default:
         if scope.parents:
-            return scope.default_table(block.rows, block.default)
-        return scope.table([*block.rows, Row((), block.default)])
-    return scope.table(block.rows) if block.rows else builder.uniform(scope)
+            return scope.default_table(rows, default)
+        return scope.table([*rows, Row((), default)])
+    return scope.table(rows) if rows else builder.missing_table(scope)
 
 
 def _noisy_max(scope: Scope, rows: Iterable[Row]) -> NoisyMax:

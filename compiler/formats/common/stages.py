@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
 
-import numpy as np
-
-from mncbn.compiler.formats.common.builder import NetworkBuilder
+from mncbn.compiler.formats.common.builder import Make, NetworkBuilder
 from mncbn.compiler.formats.common.tables import Scope
 from mncbn.ir.errors import ParseError
 from mncbn.ir.models.table import Table
+from mncbn.ir.networks.definitions import Definition, Utility
 from mncbn.ir.networks.dynamic import indexed
 
 #: The longest lag of a variable that has several, and so an initial model for each step before it.
@@ -24,21 +24,11 @@ class Stage(NamedTuple):
     step: int
     parents: Sequence[str]
     line: int
-    #: Returns a local model, or the table of a utility.
-    make: Callable[[Scope], Any]
+    make: Make
 
 
-def define_stages(
-    builder: NetworkBuilder,
-    name: str,
-    stages: Sequence[Stage],
-    define: Callable[..., None] | None = None,
-) -> None:
-    """Define a node's lasting model, which is the last stage, and then its initial ones.
-
-    `define` is `builder.define`, or for a utility `builder.reward`.
-    """
-    define = define or builder.define
+def define_stages(builder: NetworkBuilder, name: str, stages: Sequence[Stage]) -> None:
+    """Give a node its lasting definition, which is the last stage, and then its initial ones."""
     last, several = stages[-1], len(stages) > 2
     if several and last.step > MAX_STAGED_LAG:
         raise ParseError(
@@ -46,22 +36,16 @@ def define_stages(
             f"{MAX_STAGED_LAG:,}. Take longer steps.",
             line=last.line,
         )
-    define(name, last.parents, last.line, last.make)
-    for stage, following in itertools.pairwise(stages):
-        make = _made_once(builder, stage.make)
-        for step in range(stage.step, following.step) if several else [stage.step]:
-            define(indexed(name, step), stage.parents, stage.line, make)
+    builder.define(name, last.parents, last.line, last.make)
+    for (first, parents, line, make), following in itertools.pairwise(stages):
+        builder.define(indexed(name, first), parents, line, make)
+        again = partial(_repeated, builder, indexed(name, first))
+        for step in range(first + 1, following.step) if several else ():
+            builder.define(indexed(name, step), parents, line, again)
 
 
-def _made_once(builder: NetworkBuilder, make: Callable[[Scope], Any]) -> Callable[[Scope], Any]:
-    """Read a stage once for all its steps, and count each repeat of a table against the limit."""
-    made: list[Any] = []
-
-    def repeated(scope: Scope) -> Any:
-        if not made:
-            made.append(make(scope))
-        elif isinstance(made[0], Table | np.ndarray):
-            builder.reserve(scope)
-        return made[0]
-
-    return repeated
+def _repeated(builder: NetworkBuilder, key: str, scope: Scope) -> Definition:
+    """Share a definition with a later step, and count each repeat of a table against the limit."""
+    if isinstance(builder.definitions[key], Table | Utility):
+        builder.reserve(scope)
+    return builder.definitions[key]

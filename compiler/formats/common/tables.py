@@ -72,6 +72,11 @@ class Scope:
     def __post_init__(self) -> None:
         self.shape = tuple([len(self.variables[name]) for name in (*self.parents, self.child)])
 
+    @property
+    def stateless(self) -> bool:
+        """Whether the child is a utility or a factor."""
+        return self.variables[self.child] is ONE_VALUE
+
     def error(self, problem: str, line: int | None = None) -> ParseError:
         """Return an error about this model."""
         return ParseError(f"In the model of {self.child!r}: {problem}", line=line or self.line)

@@ -10,8 +10,8 @@ from mncbn.compiler.formats.common.skipped import unread
 from mncbn.compiler.formats.common.tables import Scope
 from mncbn.compiler.formats.syntax.nested import parse
 from mncbn.compiler.formats.syntax.sections import Section
-from mncbn.ir.models.table import Table
 from mncbn.ir.networks.network import Network
+from mncbn.ir.values import Floats
 
 _READ = {"node", "TYPE", "HEADER", "PARENTS", "DEFINITION"}
 
@@ -50,7 +50,7 @@ def _group(owner: Section, kind: str) -> Section:
     return found[0] if found else Section(kind, "", owner.line, ())
 
 
-def _table(builder: NetworkBuilder, node: Section, scope: Scope) -> Table:
+def _table(builder: NetworkBuilder, node: Section, scope: Scope) -> Floats:
     if (data := _group(node, "DEFINITION").get("PROBABILITIES")) is None:
-        return builder.uniform(scope)
-    return Table(scope.shaped(data.numbers(), data.line), scope.parents)
+        return builder.missing_table(scope)
+    return scope.shaped(data.numbers(), data.line)

@@ -23,7 +23,6 @@ from mncbn.compiler.formats.syntax.xml_escapes import MARK, Unescaper
 from mncbn.compiler.formats.syntax.xml_tree import Element, parse
 from mncbn.ir.errors import listing
 from mncbn.ir.models.causal import NoisyMax
-from mncbn.ir.models.table import Table
 from mncbn.ir.networks.dynamic import split_index
 from mncbn.ir.networks.kinds import Compilable
 from mncbn.ir.scales import Scale
@@ -115,15 +114,13 @@ class _XdslReader:
         by_name = {self._name(node): node for node in valued}
         UtilityNodes(builder, by_name, plate, self._unescape, self._table).add()
         for node in variables:
-            name, versions = self._name(node), plate.versions(node)
-            if node.tag == "decision":
-                builder.decide(name, versions[-1].parents, node.line)
-                continue
             stages = [
                 Stage(step, parents, part.line, partial(self._model, part))
-                for step, parents, part in versions
+                for step, parents, part in plate.versions(node)
             ]
-            define_stages(builder, name, stages)
+            # A decision needs no initial definition: it does not know what lies before the start.
+            first = -1 if node.tag == "decision" else 0
+            define_stages(builder, self._name(node), stages[first:])
         builder.static = list(filter(builder.has, plate.nodes("", "anchor")))
         builder.final = list(filter(builder.has, plate.nodes("terminal")))
         return builder.build()
@@ -135,7 +132,8 @@ class _XdslReader:
         return self._unescape.text(element.text().replace(r"\n", "\n"))
 
     def _declare(self, node: Element) -> None:
-        name, states = self._name(node), None
+        name = self._name(node)
+        states: Sequence[str] = ()
         if node.tag not in _VALUED:
             states, self._listed[name] = states_of(node, self._unescape)
         if not isinstance(states, Scale):
@@ -146,6 +144,7 @@ class _XdslReader:
             name,
             states,
             node.line,
+            kind="utility" if node.tag in _VALUED else node.tag,
             label="" if label == name else label,
             comment=self._text(look.optional("comment")),
             position=_centre(look.optional("position")),
@@ -159,10 +158,8 @@ class _XdslReader:
             listed[name] = self._listed.get(plain, scope.variables[name])
         return replace(scope, variables=listed)
 
-    def _model(self, node: Element, scope: Scope) -> NoisyMax | Table:
-        if node.tag == "noisymax":
-            return self._noisy_max(node, scope)
-        return Table(self._table(node, scope), scope.parents)
+    def _model(self, node: Element, scope: Scope) -> NoisyMax | Floats:
+        return self._noisy_max(node, scope) if node.tag == "noisymax" else self._table(node, scope)
 
     def _table(self, node: Element, scope: Scope) -> Floats:
         """Read a full table, and put the states on each axis in their declared order."""

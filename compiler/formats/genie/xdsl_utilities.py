@@ -65,7 +65,7 @@ class UtilityNodes:
                 tables = (self._versions[n][0] for n in below if n not in self._combinations)
                 parents = list(dict.fromkeys(p for table in tables for p in table.parents))
                 line = self._versions[name][0].element.line
-                self._builder.reward(name, parents, line, partial(self._joint, below))
+                self._builder.define(name, parents, line, partial(self._joint, below))
         for name, versions in self._versions.items():
             weight = self._weights[name]
             if name not in self._combinations and (weight or name not in absorbed):
@@ -73,7 +73,7 @@ class UtilityNodes:
                     Stage(order, parents, part.line, partial(self._weighted, part, weight))
                     for order, parents, part in versions
                 ]
-                define_stages(self._builder, name, stages, self._builder.reward)
+                define_stages(self._builder, name, stages)
 
     def _weighted(self, element: Element, weight: float, scope: Scope) -> Floats:
         with np.errstate(over="ignore", invalid="ignore"):
@@ -117,7 +117,7 @@ class UtilityNodes:
                 f"The expression gives no finite number for {case or 'any case'}. Guard a "
                 "division or a logarithm with If."
             )
-        return table
+        return table[..., None]
 
     def _count_work(self, below: Sequence[str], scope: Scope) -> None:
         operations = len(below)

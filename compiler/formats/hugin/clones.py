@@ -14,14 +14,14 @@ from mncbn.compiler.formats.common.tables import Scope
 from mncbn.compiler.formats.hugin.states import has_blank_states, state_names
 from mncbn.compiler.formats.syntax.sections import Section
 from mncbn.ir.errors import listing, suggestion
-from mncbn.ir.models.table import Table
 from mncbn.ir.networks.dynamic import indexed
+from mncbn.ir.values import Floats
 
 
 class Clones:
     """The temporal clones of a file whose regular nodes have been declared."""
 
-    def __init__(self, builder: NetworkBuilder, read: Callable[[Section, Scope], Table]) -> None:
+    def __init__(self, builder: NetworkBuilder, read: Callable[[Section, Scope], Floats]) -> None:
         self._builder, self._read = builder, read
         self._masters: dict[str, str] = {}
         #: For each clone that has an order of its own, where it lists its master's states.
@@ -73,12 +73,12 @@ class Clones:
             initial = Stage(0, self._first_parents(start), start.line, partial(self._table, start))
             define_stages(builder, name, [initial, Stage(1, parents, line, make)])
 
-    def _table(self, potential: Section, scope: Scope) -> Table:
+    def _table(self, potential: Section, scope: Scope) -> Floats:
         """Read a table, and put the states of its clones in their masters' order."""
         table = self._read(potential, scope)
         for axis, name in enumerate((*potential.arguments, potential.name)):
             if name in self._orders:
-                table = Table(table.probabilities.take(self._orders[name], axis), table.parents)
+                table = table.take(self._orders[name], axis)
         return table
 
     def _first_parents(self, potential: Section) -> list[str]:
@@ -98,7 +98,7 @@ class Clones:
         return self._first_parents(clone) == list(master.arguments) and one == other and in_order
 
 
-def _ignoring_last(builder: NetworkBuilder, make: Callable[[Scope], Table], scope: Scope) -> Table:
+def _ignoring_last(builder: NetworkBuilder, make: Callable[..., Floats], scope: Scope) -> Floats:
     builder.reserve(scope)
-    rows = make(replace(scope, parents=scope.parents[:-1])).probabilities
-    return Table(np.broadcast_to(rows[..., None, :], scope.shape), scope.parents)
+    rows = make(replace(scope, parents=scope.parents[:-1]))
+    return np.broadcast_to(rows[..., None, :], scope.shape)

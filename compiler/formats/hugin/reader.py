@@ -24,7 +24,6 @@ from mncbn.compiler.formats.hugin.states import states_of
 from mncbn.compiler.formats.hugin.syntax import parse
 from mncbn.compiler.formats.syntax.sections import Attribute, Section
 from mncbn.ir.errors import listing, warn
-from mncbn.ir.models.table import Table
 from mncbn.ir.networks.kinds import Compilable
 from mncbn.ir.networks.resolution import ROW_SUM_WARNING
 from mncbn.ir.scales import Scale
@@ -83,12 +82,12 @@ def _filled(source: Source, sections: Sequence[Section]) -> NetworkBuilder:
     for net in (section for section in sections if section.kind == "net"):
         builder.metadata.update(name=net.text("name"), comment=net.text("HR_Desc"))
     for node, position in zip(nodes, _positions(nodes), strict=True):
-        name, states = names[node.name], None if node.kind == "utility" else states_of(node)
-        label, comment = node.text("label"), node.text("HR_Desc")
-        builder.declare(name, states, node.line, label=label, comment=comment, position=position)
+        kind, states = node.kind.split()[-1], () if node.kind == "utility" else states_of(node)
+        notes = {"label": node.text("label"), "comment": node.text("HR_Desc")}
+        builder.declare(names[node.name], states, node.line, kind=kind, position=position, **notes)
         if states and not isinstance(states, Scale):
             source.skipped.update(node.keys() & {"state_values"})
-    potentials, kinds = _potentials(sections, names), {names[n.name]: n.kind for n in nodes}
+    potentials = _potentials(sections, names)
     if temporal := [section for section in sections if section.kind == "temporal"]:
         clones = Clones(builder, partial(_table, builder))
         for clone in temporal:
@@ -97,13 +96,8 @@ def _filled(source: Source, sections: Sequence[Section]) -> NetworkBuilder:
     else:
         builder.forgetting = True
         for potential in potentials:
-            name, parents, line = potential.name, potential.arguments, potential.line
-            if kinds.get(name) == "utility":
-                builder.reward(name, parents, line, partial(_numbers, builder, potential))
-            elif kinds.get(name) in _DECISION:  # Its table, if any, is a policy.
-                builder.decide(name, parents, line)
-            else:
-                builder.define(name, parents, line, partial(_table, builder, potential))
+            make = partial(_table, builder, potential)
+            builder.define(potential.name, potential.arguments, potential.line, make)
     source.skipped.update(*(unread(section.keys(), _READ) for section in sections))
     return builder
 
@@ -157,19 +151,16 @@ def _positions(nodes: Sequence[Section]) -> list[tuple[float, float] | None]:
     ]
 
 
-def _numbers(builder: NetworkBuilder, potential: Section, scope: Scope) -> Floats:
-    """Read a potential's data. Only that of a utility may be missing."""
+def _table(builder: NetworkBuilder, potential: Section, scope: Scope) -> Floats:
+    """Read a potential's data: utilities, or probabilities, which may be given as counts."""
     if (data := potential.get("data")) is None:
-        return builder.worthless(scope)
+        return builder.missing_table(scope)
     if potential.items("model_data"):
         builder.assume(TABLE_BESIDE_EQUATION, scope)
-    return scope.shaped(data.numbers(), data.line)
-
-
-def _table(builder: NetworkBuilder, potential: Section, scope: Scope) -> Table:
-    if potential.get("data") is None:
-        return builder.uniform(scope)
-    rows = _numbers(builder, potential, scope).reshape(-1, scope.shape[-1])
+    table = scope.shaped(data.numbers(), data.line)
+    if scope.stateless:
+        return table
+    rows = table.reshape(-1, scope.shape[-1])
     with np.errstate(over="ignore", invalid="ignore"):
         sums = rows.sum(axis=1)
     # Rows that are not even weights stay as they are, for `Network` to refuse.
@@ -177,4 +168,4 @@ def _table(builder: NetworkBuilder, potential: Section, scope: Scope) -> Table:
     if (counts := weights & (sums > 0) & (abs(sums - 1) > ROW_SUM_WARNING)).any():
         builder.assume("Rows of {names} do not sum to 1; they are normalised as counts.", scope)
         rows[counts] /= sums[counts, None]
-    return Table(rows.reshape(scope.shape), scope.parents)
+    return rows.reshape(scope.shape)

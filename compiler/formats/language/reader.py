@@ -23,6 +23,7 @@ from mncbn.ir.models.contexts import Rules
 from mncbn.ir.models.gates import Gate, direct, dual
 from mncbn.ir.models.table import Table
 from mncbn.ir.models.tree import Edge, Split, Tree
+from mncbn.ir.networks.definitions import Known
 from mncbn.ir.networks.dynamic import split_index
 from mncbn.ir.networks.markov import MarkovNetwork, factor_name
 from mncbn.ir.networks.network import Network
@@ -61,21 +62,22 @@ def read(source: Source) -> Network | Any:
         return _markov_network(builder, by_kind["factors"][0], statements)
     lines = source.text().split("\n")
     for _, line, child, body, *_ in by_kind["model"]:
-        builder.define(child, body.parents, line, body.make)
-        if lines[line - 1].endswith(FROM_FORMULA) and isinstance(builder.model(child), Table):
-            builder.model(child)._set(_from_formula=True)
+        builder.define(child, body.parents, line, body.make, "chance")
+        model = builder.definitions[child]
+        if lines[line - 1].endswith(FROM_FORMULA) and isinstance(model, Table):
+            model._set(_from_formula=True)
     for kind, line, name, content, *_ in statements:
         if kind == "decision":
-            builder.decide(name, content, line)
+            builder.define(name, content, line, Known(content), kind)
         elif kind == "utility":
-            builder.reward(name, content.parents, line, partial(_values, builder, content))
+            builder.define(name, content.parents, line, partial(_values, builder, content), kind)
     return builder.build()
 
 
 def _declare(builder: NetworkBuilder, node: _Statement, version: int) -> None:
     kind, line, name, states, attributes, once = node
     if kind == "variable" or not builder.dynamic or split_index(name)[1] is None:
-        builder.declare(name, states if kind == "variable" else None, line, **attributes)
+        builder.declare(name, states, line, kind=kind, **attributes)
     elif attributes:
         raise ParseError(f"Give the attributes of {name!r} without a step.", line=line)
     if once and not builder.dynamic:

@@ -11,7 +11,7 @@ from lark import Token, v_args
 
 from mncbn.compiler.formats.common.builder import NetworkBuilder, refuse_nodes
 from mncbn.compiler.formats.common.files import Source
-from mncbn.compiler.formats.common.probability import Probability, check_state_count, local_model
+from mncbn.compiler.formats.common.probability import check_state_count, local_model
 from mncbn.compiler.formats.common.skipped import unread
 from mncbn.compiler.formats.common.tables import Block, Row, Scope, labelled
 from mncbn.compiler.formats.syntax.grammar import Grammar, check_nesting, line_of
@@ -19,6 +19,7 @@ from mncbn.compiler.formats.syntax.sections import PHRASES, Attribute, Section, 
 from mncbn.ir.errors import ParseError
 from mncbn.ir.models.base import LocalModel
 from mncbn.ir.networks.network import Network
+from mncbn.ir.values import Floats
 
 #: bnlearn writes a backslash as it is, so strings have no escapes.
 _STRING = r'"[^"\n]*"'
@@ -107,15 +108,15 @@ def _states(node: Section) -> list[str]:
     return states
 
 
-def _model(builder: NetworkBuilder, block: Section, node: Section, scope: Scope) -> LocalModel:
+def _model(
+    builder: NetworkBuilder, block: Section, node: Section, scope: Scope
+) -> LocalModel | Floats:
     function = (block.text("function") or node.text("function")).lower()
     if function not in ("", "max"):
         raise scope.error(f"Only 'function: max' can be read, not {function!r:.40}. List all rows.")
-    written = Probability(scope.child, scope.parents, scope.line, is_max=function == "max")
-    if default := block.get("default"):
-        written.default = Block(default.text, default.line)
-    written.rows.extend(scope.named(_rows(block)))
-    return local_model(builder, written, scope)
+    default = Block(given.text, given.line) if (given := block.get("default")) else None
+    rows = list(scope.named(_rows(block)))
+    return local_model(builder, scope, rows, default, is_max=function == "max")
 
 
 def _rows(block: Section) -> Iterator[Row]:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
 
-from mncbn.compiler.formats.common.builder import NetworkBuilder
+from mncbn.compiler.formats.common.builder import Make, NetworkBuilder
 from mncbn.compiler.formats.common.numeric import number
 from mncbn.compiler.formats.common.stages import Stage, define_stages
 from mncbn.compiler.formats.common.tables import Scope
@@ -71,7 +71,7 @@ def lagged_parents(
 
 
 def define_delayed(
-    builder: NetworkBuilder, node: Section, parents: Sequence[str], make: Callable[[Scope], Table]
+    builder: NetworkBuilder, node: Section, parents: Sequence[str], make: Make
 ) -> None:
     """Define a node's table, and its means over the parents that lie before the start."""
     *early, last = sorted({0, *map(lag_of, parents)})
@@ -83,7 +83,7 @@ def define_delayed(
 
 
 def _start(builder: NetworkBuilder, name: str, scope: Scope) -> Table:
-    table = builder.model(name)
+    table = builder.definitions[name]
     assert isinstance(table, Table)
     absent = [axis for axis, parent in enumerate(table.parents) if parent not in scope.parents]
     with np.errstate(over="ignore", invalid="ignore"):

@@ -73,16 +73,11 @@ def read(source: Source) -> Compilable:
         if node.text("equation").strip() and _kind(node) != "decision":
             builder.assume(TABLE_BESIDE_EQUATION, node.name)
     for node in nodes:
-        name, given = node.name, parents[node.name]
-        make = partial(table, builder, node, descending)
-        if _kind(node) == "utility":
-            builder.reward(name, given, node.line, partial(utilities, builder, node, descending))
-        elif _kind(node) == "decision":  # Its table, if any, is a policy.
-            builder.decide(name, given, node.line)
-        elif builder.dynamic:
-            define_delayed(builder, node, given, make)
+        make = partial(utilities if _kind(node) == "utility" else table, builder, node, descending)
+        if builder.dynamic:
+            define_delayed(builder, node, parents[node.name], make)
         else:
-            builder.define(name, given, node.line, make)
+            builder.define(node.name, parents[node.name], node.line, make)
         source.skipped.update(_skipped(node, builder))
     source.skipped.update(unread(net.keys(), {"node", "param", "define node", "title", "comment"}))
     if len(nodes) < len(declared):
@@ -145,8 +140,9 @@ def _declare(builder: NetworkBuilder, node: Section) -> None:
     centers = [part.point("center") for part in node.sections("visual")]
     builder.declare(
         node.name,
-        None if _kind(node) == "utility" else read_states(builder, node),
+        () if _kind(node) == "utility" else read_states(builder, node),
         node.line,
+        kind=_kind(node),
         label=title(builder, node),
         comment=text_of(builder, node, "comment"),
         position=centers[0] if centers else None,

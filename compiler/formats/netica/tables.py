@@ -14,7 +14,6 @@ from mncbn.compiler.formats.common.numeric import number
 from mncbn.compiler.formats.common.tables import Scope
 from mncbn.compiler.formats.netica.text import one_line
 from mncbn.compiler.formats.syntax.sections import Attribute, Section
-from mncbn.ir.models.table import Table
 from mncbn.ir.scales import OUTSIDE, Intervals, Scale
 from mncbn.ir.values import Floats
 
@@ -59,11 +58,10 @@ def levels_of(node: Section) -> list[float]:
 
 def table(
     builder: NetworkBuilder, node: Section, descending: Collection[str], scope: Scope
-) -> Table:
+) -> Floats:
     """Read a chance node's table. The file lists the `descending` variables highest first."""
     if (given := table_of(node)) is None:
-        certain = scope.shape[-1] == 1
-        return Table(np.ones(scope.shape), scope.parents) if certain else builder.uniform(scope)
+        return np.ones(scope.shape) if scope.shape[-1] == 1 else builder.missing_table(scope)
     builder.reserve(scope)
     if given.key == "probs":
         rows = _probs(builder, given, scope)
@@ -72,7 +70,7 @@ def table(
     rows = rows.reshape(scope.shape)
     if _MARK.search(given.text):
         _fill_marks(builder, rows, scope, given.line)
-    return Table(_ascending(rows, descending, scope), scope.parents)
+    return _ascending(rows, descending, scope)
 
 
 def utilities(
@@ -80,7 +78,7 @@ def utilities(
 ) -> Floats:
     """Read a `functable` of numbers, or of the names or `#positions` of levels."""
     if (functable := table_of(node)) is None:
-        return builder.worthless(scope)
+        return builder.missing_table(scope)
     continuous, levels, words = is_continuous(node), levels_of(node), functable.items()
     if continuous:
         levels = [low / 2 + high / 2 for low, high in itertools.pairwise(levels)]

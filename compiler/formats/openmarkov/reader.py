@@ -15,7 +15,6 @@ from mncbn.compiler.formats.openmarkov.utilities import UtilityNode, add_utiliti
 from mncbn.compiler.formats.syntax.xml_tree import Element, parse
 from mncbn.ir.errors import listing, suggestion
 from mncbn.ir.models.base import LocalModel
-from mncbn.ir.models.table import Table
 from mncbn.ir.networks.kinds import Compilable
 from mncbn.ir.scales import Scale
 from mncbn.ir.values import Floats
@@ -48,11 +47,12 @@ def read(source: Source) -> Compilable:
     builder.forgetting = kind == "LIMID"
     builder.metadata["comment"] = network.optional("Comment").text()
     for variable in variables:
-        states = None if _role(variable) == "utility" else _states(variable)
+        states = () if _role(variable) == "utility" else _states(variable)
         builder.declare(
             variable.attribute("name"),
             states,
             variable.line,
+            kind=_role(variable),
             comment=variable.optional("Comment").text(),
             position=_position(variable.optional("Coordinates")),
         )
@@ -63,11 +63,8 @@ def read(source: Source) -> Compilable:
     for child, parents, potential in _potentials(root, declared):
         if child in utilities:
             raise potential.error(f"The utility {child!r} already has a potential; keep one.")
-        role = _role(declared[child]) if child in declared else "chance"
-        if role == "utility":
+        if child in declared and _role(declared[child]) == "utility":
             utilities[child] = UtilityNode(declared[child], parents, potential)
-        elif role == "decision":
-            builder.decide(child, parents, potential.line)
         else:
             builder.define(child, parents, potential.line, partial(_model, builder, potential))
     if utilities:
@@ -167,16 +164,15 @@ def _variables(potential: Element) -> tuple[str, ...]:
     return lists.pop()
 
 
-def _model(builder: NetworkBuilder, potential: Element, scope: Scope) -> LocalModel:
+def _model(builder: NetworkBuilder, potential: Element, scope: Scope) -> LocalModel | Floats:
     role = potential.attributes.get("role", "conditionalProbability")
     if role != "conditionalProbability" and (scope.parents or role != "jointProbability"):
         raise scope.error(f"The potential has the role {role!r}, not 'conditionalProbability'.")
     kind = potential.attribute("type")
     if kind in _TABLES:
-        values = potential.one("Values").table(scope)
-        return Table(scope.first_parent_fastest(values), scope.parents)
+        return scope.first_parent_fastest(potential.one("Values").table(scope))
     if kind == "Uniform":
-        return builder.uniform(scope)
+        return builder.missing_table(scope)
     if kind == "ICIModel" and (kind := potential.one("Model").text()) in (*_MAX, *_MIN):
         return _causal(kind, potential.one("Subpotentials"), scope)
     raise scope.error(

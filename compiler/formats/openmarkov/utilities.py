@@ -48,7 +48,7 @@ def add_utilities(builder: NetworkBuilder, root: Element, nodes: Mapping[str, Ut
     total, scales = weights(tables, sums), _scales(root, tables)
     for name, (_, parents, potential) in tables.items():
         make = partial(_values, builder, potential, total[name] * scales[name])
-        builder.reward(name, parents, potential.line, make)
+        builder.define(name, parents, potential.line, make)
 
 
 def _kind(potential: Element) -> str:
@@ -58,7 +58,7 @@ def _kind(potential: Element) -> str:
 
 def _values(builder: NetworkBuilder, potential: Element, weight: float, scope: Scope) -> Floats:
     if _kind(potential) == "Uniform":
-        return builder.worthless(scope)
+        return builder.missing_table(scope)
     values = scope.first_parent_fastest(potential.one("Values").table(scope))
     with np.errstate(over="ignore", invalid="ignore"):
         return values * weight

@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-from functools import partial
-
 from mncbn.compiler.formats.common.builder import NetworkBuilder
 from mncbn.compiler.formats.common.files import Source
-from mncbn.compiler.formats.common.tables import Scope
 from mncbn.compiler.formats.uai.words import Words, numbered
-from mncbn.ir.models.table import Table
 from mncbn.ir.networks.base import MAX_AXES
 from mncbn.ir.networks.network import Network
-from mncbn.ir.values import Floats
 
 
 def read(source: Source) -> Network:
@@ -39,9 +34,5 @@ def read(source: Source) -> Network:
             builder.declare(name, states, 1)
     names = list(builder.variables)
     for name, others, table, line in zip(names, parents, tables, lines, strict=True):
-        builder.define(name, [names[other] for other in others], line, partial(_table, table))
+        builder.define(name, [names[other] for other in others], line, table)
     return builder.build()
-
-
-def _table(values: Floats, scope: Scope) -> Table:
-    return Table(values, scope.parents)

@@ -7,13 +7,13 @@ from functools import partial
 from mncbn.compiler.formats.common.builder import NetworkBuilder, refuse_nodes
 from mncbn.compiler.formats.common.files import Source
 from mncbn.compiler.formats.common.numeric import SCALE, as_agrum_declares, as_property_says
-from mncbn.compiler.formats.common.probability import Probability, local_model
+from mncbn.compiler.formats.common.probability import local_model
 from mncbn.compiler.formats.common.skipped import notes_in, unread
 from mncbn.compiler.formats.common.tables import Row, Scope
 from mncbn.compiler.formats.syntax.xml_escapes import MARK, Unescaper
 from mncbn.compiler.formats.syntax.xml_tree import Element, parse
 from mncbn.ir.models.base import LocalModel
-from mncbn.ir.models.table import Table
+from mncbn.ir.networks.definitions import Known
 from mncbn.ir.networks.kinds import Compilable
 from mncbn.ir.values import Floats
 
@@ -50,30 +50,13 @@ class _XmlbifReader:
         for name, kind, variable in nodes:
             self._declare(name, kind, variable)
         builder.forgetting = True
-        others: dict[str, list[Element]] = {name: [] for name, kind, _ in nodes if kind != "nature"}
         for element in network.all("DEFINITION", "PROBABILITY"):
-            if (child := self._text(element.one("FOR"))) in others:
-                others[child].append(element)
-            else:
-                model = partial(self._model, element)
-                builder.define(child, self._parents(element), element.line, model)
-        for name, kind, variable in nodes:
-            if kind != "nature":
-                elements = others[name] or [Element("DEFINITION", {}, variable.line)]
-                self._add_other(name, kind, elements)
+            child, parents = self._text(element.one("FOR")), self._parents(element)
+            if builder.definitions.get(child) != Known(parents):  # A decision's may be repeated.
+                builder.define(child, parents, element.line, partial(self._model, element))
         builder.fill_missing_models()
+        builder.definitions = {name: builder.definitions[name] for name, _, _ in nodes}
         return builder.build()
-
-    def _add_other(self, name: str, kind: str, elements: list[Element]) -> None:
-        """Add a utility, or a decision. Its table is a policy, and its arcs may be repeated."""
-        first, parents = elements[0], self._parents(elements[0])
-        for again in elements[1:]:
-            if kind == "utility" or self._parents(again) != parents:
-                raise again.error(f"{name!r} already has a model on line {first.line}; keep one.")
-        if kind == "decision":
-            self._builder.decide(name, parents, first.line)
-        else:
-            self._builder.reward(name, parents, first.line, partial(self._utilities, first))
 
     def _parents(self, element: Element) -> list[str]:
         return [self._text(parent) for parent in element.all("GIVEN")]
@@ -91,18 +74,13 @@ class _XmlbifReader:
             del properties["description"]
         states = as_agrum_declares(labels, properties.get("fast", "").removeprefix(name))
         states = as_property_says(states, properties.get(SCALE, ""))
-        self._builder.declare(
-            name, None if kind == "utility" else states, variable.line, **notes_in(properties)
-        )
+        self._builder.declare(name, states, variable.line, kind=kind, **notes_in(properties))
         if variable.all("VALUE"):
             self._in_old_form.add(name)
 
-    def _utilities(self, element: Element, scope: Scope) -> Floats:
-        if not element.all("TABLE", "ENTRY", "DEFAULT"):
-            return self._builder.worthless(scope)
-        return element.one("TABLE").table(scope)
-
-    def _model(self, element: Element, scope: Scope) -> LocalModel:
+    def _model(self, element: Element, scope: Scope) -> LocalModel | Floats:
+        if scope.stateless and element.all("TABLE", "ENTRY", "DEFAULT"):
+            return element.one("TABLE").table(scope)
         if element.all("TABLE"):
             if element.all("ENTRY", "DEFAULT"):
                 raise scope.error("A <TABLE> gives every row; remove it, or the other rows.")
@@ -112,10 +90,9 @@ class _XmlbifReader:
             for entry in element.all("ENTRY")
         ]
         default = element.one("DEFAULT").one("TABLE").block() if element.all("DEFAULT") else None
-        block = Probability(scope.child, scope.parents, scope.line, rows=rows, default=default)
-        return local_model(self._builder, block, scope)
+        return local_model(self._builder, scope, rows, default)
 
-    def _table(self, element: Element, scope: Scope) -> Table:
+    def _table(self, element: Element, scope: Scope) -> Floats:
         old, numbers = element.tag == "PROBABILITY", element.one("TABLE").table(scope)
         if scope.parents and old != (scope.child in self._in_old_form):
             self._builder.assume(_MIXED_FORMS, scope)
@@ -124,7 +101,7 @@ class _XmlbifReader:
         if 2 < abs(numbers).max() <= 100 and (abs(numbers.sum(axis=-1) - 100) <= 1).all():
             self._builder.assume(_PERCENT, scope)
             numbers = numbers / 100
-        return Table(numbers, scope.parents)
+        return numbers
 
 
 def _kind(variable: Element) -> str:
