@@ -11,21 +11,22 @@ from typing import Any
 
 import numpy as np
 
-from mncbn.compiler.formats.common.diagrams import decisions_of, utilities_of
+from mncbn.compiler.formats.common.expansion import full_tables
 from mncbn.compiler.formats.common.numeric import as_agrum_intervals, as_values, rises
-from mncbn.ir.errors import ModelError, TooLargeError, listing, warn
+from mncbn.ir.errors import ModelError, listing, warn
 from mncbn.ir.models.table import Table
-from mncbn.ir.networks.base import MAX_AXES, MAX_TABLE_SIZE
-from mncbn.ir.networks.decisions import InfluenceDiagram
+from mncbn.ir.networks.base import MAX_TABLE_SIZE, check_table_size
+from mncbn.ir.networks.decisions import InfluenceDiagram, network_or_diagram
 from mncbn.ir.networks.definitions import Utility
 from mncbn.ir.networks.kinds import checked_kind
 from mncbn.ir.networks.markov import MarkovNetwork
 from mncbn.ir.networks.network import Network
 from mncbn.ir.scales import Intervals, Scale, Values
-from mncbn.ir.text import NUMBER, plain_number, quantity
+from mncbn.ir.text import NUMBER, plain_number
 from mncbn.ir.values import Floats
 
 _NOT_FOR_PYAGRUM = re.compile(r"[\x00\ud800-\udfff]")
+_REMEDY = "Query the compact network with mncbn.compile instead."
 _EMPIRICAL = re.compile(rf"\(({NUMBER});.*;({NUMBER})\)")
 
 
@@ -112,26 +113,22 @@ def from_pyagrum(model: Any) -> Network | Any:
     if not diagram and not isinstance(model, pyagrum.BayesNet):
         raise _wrong_type("from_pyagrum", "BayesNet or an InfluenceDiagram", model)
 
-    variables, tables, decisions, utilities, comments = {}, {}, {}, {}, {}
+    variables, definitions, comments = {}, dict[str, object](), {}
     for node in sorted(model.nodes()):
         variable = model.variable(node)
         if variable.description() != (name := variable.name()):
             comments[name] = variable.description()
         if diagram and model.isUtilityNode(node):
             values, parents = _pyagrum_table(model.utility(node), name)
-            utilities[name] = Utility(values[..., 0], parents)
+            definitions[name] = Utility(values[..., 0], parents)
             continue
         variables[name] = _pyagrum_states(variable)
         if diagram and model.isDecisionNode(node):
-            decisions[name] = [
-                model.variable(other).name() for other in sorted(model.parents(node))
-            ]
+            definitions[name] = [model.variable(p).name() for p in sorted(model.parents(node))]
         else:
-            tables[name] = Table(*_pyagrum_table(model.cpt(node), name))
+            definitions[name] = Table(*_pyagrum_table(model.cpt(node), name))
     metadata = {"name": model.propertyWithDefault("name", ""), "comments": comments}
-    if decisions or utilities:
-        return InfluenceDiagram(variables, tables, decisions, utilities, True, metadata)
-    return Network(variables, tables, metadata)
+    return network_or_diagram(variables, definitions, forgetting=True, metadata=metadata)
 
 
 def to_pyagrum(net: Network | InfluenceDiagram) -> Any:
@@ -149,9 +146,9 @@ def to_pyagrum(net: Network | InfluenceDiagram) -> Any:
     [0.9, 0.1]
     """
     checked_kind(net, "to_pyagrum", Network, InfluenceDiagram)
-    _check_expandable(net, "to_pyagrum")
+    tables = full_tables(net, MAX_TABLE_SIZE, _REMEDY)
     pyagrum, comments = _peer("pyagrum"), net.metadata.get("comments", {})
-    title, decisions, utilities = net.metadata.get("name", ""), decisions_of(net), utilities_of(net)
+    title, decisions, utilities = net.metadata.get("name", ""), net._known, net.utilities
     texts = [title, *comments.values(), *utilities, *net.variables]
     texts += itertools.chain(*net.variables.values())
     if unfit := [text for text in texts if _NOT_FOR_PYAGRUM.search(text)]:
@@ -181,9 +178,8 @@ def to_pyagrum(net: Network | InfluenceDiagram) -> Any:
     for name in (*net.variables, *utilities):
         for parent in decisions.get(name, net.parents(name)):
             model.addArc(parent, name)
-    for name in (*net.models, *utilities):
+    for name, values in tables:
         tensor = model.utility(name) if name in utilities else model.cpt(name)
-        values = utilities[name] if name in utilities else net.table(name)
         # The child runs fastest, and then the parents in the order of their arcs.
         tensor.fillWith(np.moveaxis(values, -1, 0).ravel(order="F").tolist())
     return model
@@ -242,12 +238,7 @@ def _pyagrum_labels(variable: Any) -> Sequence[str]:
 
 def _pyagrum_table(cpt: Any, name: str) -> tuple[Floats, list[str]]:
     """Return a tensor's array with the axis `name` last, and the names of the other axes."""
-    if (size := math.prod(cpt.shape)) > MAX_TABLE_SIZE or len(cpt.shape) > MAX_AXES:
-        raise TooLargeError(
-            f"The full table of {name!r} would have {quantity(size)} entries on {len(cpt.shape)} "
-            f"axes; the limits are {MAX_TABLE_SIZE:,} and {MAX_AXES}. Write it as a compact model "
-            "such as NoisyOr."
-        )
+    check_table_size(name, cpt.shape, "Write it as a compact model such as NoisyOr.")
     # Noisy nodes and aggregators store no array, and their `toarray` returns arbitrary memory.
     full = _peer("pyagrum").Tensor()
     for variable in cpt.variablesSequence():
@@ -271,16 +262,16 @@ def _from_pgmpy_markov(model: Any) -> MarkovNetwork:
 
 
 def _to_pgmpy_bayesian(net: Network) -> Any:
-    _check_expandable(net, "to_pgmpy")
+    tables = full_tables(net, MAX_TABLE_SIZE, _REMEDY)
     model = _peer("pgmpy.models").DiscreteBayesianNetwork()
     model.add_nodes_from(net.variables)
-    for name, states in net.variables.items():
-        parents = net.parents(name)
+    for name, table in tables:
+        states, parents = net.variables[name], net.parents(name)
         model.add_edges_from([(parent, name) for parent in parents])
         cpd = _peer("pgmpy.factors.discrete").TabularCPD(
             name,
             len(states),
-            net.table(name).reshape(-1, len(states)).T,
+            table.reshape(-1, len(states)).T,
             evidence=list(parents) or None,
             evidence_card=[len(net.variables[parent]) for parent in parents],
             state_names={axis: list(net.variables[axis]) for axis in (name, *parents)},
@@ -351,17 +342,6 @@ def _variables(
         name: list(_spelled(states[node], f"states of {name!r}").values())
         for node, name in names.items()
     }
-
-
-def _check_expandable(net: Network | InfluenceDiagram, function: str) -> None:
-    families = list(map(net._family, net.models))
-    if (total := sum(family.table_size for family in families)) > MAX_TABLE_SIZE:
-        largest = max(families, key=lambda family: family.table_size)
-        raise TooLargeError(
-            f"{function} needs full tables, which would have {quantity(total)} entries, most of "
-            f"all that of {largest.child!r}; the limit is {MAX_TABLE_SIZE:,}. Query the compact "
-            "network with mncbn.compile instead."
-        )
 
 
 def _wrong_type(function: str, wanted: str, given: object) -> ModelError:

@@ -153,3 +153,22 @@ def distribution(row: Floats, states: tuple[str, ...], what: str) -> Floats:
             f"one for each of {listing(states)}."
         )
     return row
+
+
+def check_declared(
+    names: Iterable[str], variables: Variables, what: str, owner: str | None = None
+) -> None:
+    """Refuse a name that is not among the `variables`."""
+    for name in names:
+        if name not in variables:
+            advice = suggestion(name, variables)
+            raise ModelError(f"{what} {name!r} is not declared. {advice}", owner)
+
+
+def check_axes(
+    values: Floats, axes: Sequence[str], variables: Variables, what: str, owner: str | None = None
+) -> None:
+    """Refuse an array that lacks one axis for each of the variables `axes`."""
+    if values.shape != (shape := tuple([len(variables[name]) for name in axes])):
+        needed = f"one axis for each of {listing(axes)}, in that order" if axes else "one number"
+        raise ModelError(f"{what} has shape {values.shape}, but needs {shape}: {needed}.", owner)

@@ -9,9 +9,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mncbn.ir.errors import ModelError, listing
 from mncbn.ir.family import Family, TableFamily
-from mncbn.ir.models.base import LocalModel, as_names, as_numbers
+from mncbn.ir.models.base import LocalModel, as_names, as_numbers, check_axes
 from mncbn.ir.values import Floats, Variables
 
 
@@ -45,14 +44,8 @@ class Table(LocalModel):
         )
 
     def _resolve(self, child: str, variables: Variables) -> Family:
-        axes = (*self.parents, child)
-        shape = tuple([len(variables[name]) for name in axes])
-        if self.probabilities.shape != shape:
-            raise ModelError(
-                f"The table has shape {self.probabilities.shape}, but needs {shape}: "
-                f"one axis for each of {listing(axes)}, in that order."
-            )
-        rows = self.probabilities.reshape(-1, shape[-1])
+        check_axes(self.probabilities, (*self.parents, child), variables, "The table")
+        rows = self.probabilities.reshape(-1, self.probabilities.shape[-1])
         return TableFamily(child, self.parents, variables, rows)
 
     def _with_rows(self, family: Family, rows: Floats) -> Self:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -34,6 +35,15 @@ MAX_AXES = 64
 _NO_STEPS = "{} is for a DynamicNetwork, and this {} has no steps."
 
 
+def check_table_size(name: str, shape: Sequence[int], remedy: str, place: str = "") -> None:
+    """Refuse a full table that is too large to build. `place` starts the message."""
+    if (size := math.prod(shape)) > MAX_TABLE_SIZE or len(shape) > MAX_AXES:
+        raise TooLargeError(
+            f"{place}The full table of {name!r} would have {quantity(size)} entries on "
+            f"{len(shape):,} axes; the limits are {MAX_TABLE_SIZE:,} and {MAX_AXES}. {remedy}"
+        )
+
+
 class BaseNetwork(Value, Displayed, Refusing):
     """The attributes and calls of every kind of network. What a kind lacks is empty.
 
@@ -51,6 +61,8 @@ class BaseNetwork(Value, Displayed, Refusing):
     static: tuple[str, ...] = ()
     final: tuple[str, ...] = ()
     _model: Model
+    #: In a diagram, all that each decision knows, the earliest decision first.
+    _known: Mapping[str, tuple[str, ...]] = FrozenDict()
 
     def parents(self, name: str) -> tuple[str, ...]:
         """Return the parents of `name` in the order of its table's axes, or a decision's own list.
@@ -69,12 +81,7 @@ class BaseNetwork(Value, Displayed, Refusing):
         (2, 2, 2)
         """
         family = self._family(name)
-        if family.table_size > MAX_TABLE_SIZE or len(family.shape) > MAX_AXES:
-            raise TooLargeError(
-                f"The full table of {name!r} would have {quantity(family.table_size)} entries on "
-                f"{len(family.shape):,} axes; the limits are {MAX_TABLE_SIZE:,} and {MAX_AXES}. "
-                "Keep the model compact: queries do not need its table."
-            )
+        check_table_size(name, family.shape, "Keep the model compact: queries need no table.")
         return family.table()
 
     def row_labels(self, name: str) -> list[str]:
@@ -89,19 +96,23 @@ class BaseNetwork(Value, Displayed, Refusing):
     def params(self) -> dict[str, Floats]:
         """A copy of each variable's parameters: rows of distributions over its states.
 
+        A `MarkovNetwork` has each factor's array, under the names `factor0`, `factor1`, ...
+
         >>> net.params["flu"]
         array([[0.9, 0.1]])
         """
-        return {name: self._model.families[name].rows.copy() for name in self._model.written_as}
+        model = self._model
+        return {key: model.params[key].copy() for key in (*model.written_as, *model.potentials)}
 
     @property
     def num_parameters(self) -> int:
-        """The number of free parameters: one fewer than the states, for each row.
+        """The number of free parameters: all entries but one of each row, and all of each factor.
 
         >>> net.num_parameters
         5
         """
-        return sum(family.num_parameters for family in self._model.families.values())
+        in_rows = sum(family.num_parameters for family in self._model.families.values())
+        return in_rows + sum(factor.values.size for factor in self._model.potentials.values())
 
     def with_params(self, params: Mapping[str, ArrayLike]) -> Self:
         """Return the network with new numbers for some keys of `params`, in the same local models.

@@ -48,8 +48,6 @@ class InfluenceDiagram(BaseNetwork):
     metadata: Mapping[str, Any]
     #: The chance variables' families.
     _model: Model = field(init=False)
-    #: All that each decision knows, the earliest decision first.
-    _known: Mapping[str, tuple[str, ...]] = field(init=False)
 
     def __init__(
         self,

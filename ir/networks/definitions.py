@@ -8,7 +8,7 @@ from typing import Any, Self, TypeAlias
 
 from numpy.typing import ArrayLike
 
-from mncbn.ir.errors import ModelError, listing, suggestion
+from mncbn.ir.errors import ModelError
 from mncbn.ir.formulas.formula import Formula
 from mncbn.ir.models import base
 from mncbn.ir.values import Floats, FrozenDict, Value, Variables
@@ -87,11 +87,11 @@ def checked_decisions(
     """Freeze what each decision knows. None of them may have one of `models`."""
     decisions = {}
     for name, known in base.as_mapping(given, "decisions").items():
-        _check_declared([name], variables, "The decision", name)
+        base.check_declared([name], variables, "The decision", name)
         if name in base.as_mapping(models, "models"):
             raise ModelError(f"{name!r} is a decision, so it takes no model.", name)
         decisions[name] = as_known(known, name).parents
-        _check_declared(decisions[name], variables, f"{name!r} is to know a variable, but", name)
+        base.check_declared(decisions[name], variables, f"In what {name!r} knows:", name)
     return FrozenDict({name: decisions[name] for name in variables if name in decisions})
 
 
@@ -103,14 +103,8 @@ def checked_utilities(given: object, variables: Variables) -> Mapping[str, Utili
             raise ModelError(f"{name!r} is both a variable and a utility; rename one.", name)
         if not isinstance(utility, Utility):
             raise ModelError(f"The utility {name!r} must be a Utility, not {utility!r:.80}.", name)
-        _check_declared(utility.parents, variables, f"In the utility {name!r}: the parent", name)
-        shape = tuple(len(variables[parent]) for parent in utility.parents)
-        if utility.values.shape != shape:
-            raise ModelError(
-                f"The utility {name!r} has shape {utility.values.shape}, but needs {shape}: one "
-                f"axis for each of its parents, {listing(utility.parents) or 'which are none'}.",
-                name,
-            )
+        base.check_declared(utility.parents, variables, f"In the utility {name!r}:", name)
+        base.check_axes(utility.values, utility.parents, variables, f"The utility {name!r}", name)
     return FrozenDict(utilities)
 
 
@@ -119,13 +113,3 @@ def checked_forgetting(forgetting: object) -> bool:
     if not isinstance(forgetting, bool):
         raise ModelError(f"forgetting must be True or False, not {forgetting!r:.80}.")
     return forgetting
-
-
-def _check_declared(names: Sequence[str], variables: Variables, what: str, owner: str) -> None:
-    for name in names:
-        if name not in variables:
-            raise ModelError(
-                f"{what} {name!r} is not declared among the variables. "
-                f"{suggestion(name, variables)}",
-                owner,
-            )

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mncbn.ir.errors import ModelError, listing, suggestion
+from mncbn.ir.errors import ModelError, suggestion
 from mncbn.ir.model import Model, Potential
 from mncbn.ir.models import base
 from mncbn.ir.networks.base import BaseNetwork
 from mncbn.ir.networks.metadata import checked_metadata
 from mncbn.ir.networks.resolution import checked_variables
-from mncbn.ir.values import Floats, Variables
+from mncbn.ir.values import Variables
 
 #: A factor is scaled to at most 1 for inference, which must leave its least entry a normal float.
 _LEAST_RATIO = 1e-280
@@ -64,24 +64,6 @@ class MarkovNetwork(BaseNetwork):
         self._set(variables=declared, metadata=checked_metadata(metadata, declared))
         self._set(factors=tuple(potentials.values()), _model=Model(declared, potentials=potentials))
 
-    @property
-    def params(self) -> dict[str, Floats]:
-        """A copy of each factor's array, under the names `factor0`, `factor1`, ...
-
-        >>> mncbn.MarkovNetwork({"a": ["off", "on"]}, [(["a"], [1, 3])]).params
-        {'factor0': array([1., 3.])}
-        """
-        return {name: values.copy() for name, values in self._model.params.items()}
-
-    @property
-    def num_parameters(self) -> int:
-        """The number of entries in all factors.
-
-        >>> mncbn.MarkovNetwork({"a": ["off", "on"]}, [(["a"], [1, 3])]).num_parameters
-        2
-        """
-        return sum(factor.values.size for factor in self.factors)
-
     @cached_property
     def _definitions(self) -> Mapping[str, Any]:
         return self._model.potentials
@@ -117,15 +99,8 @@ def _checked_factor(factor: object, variables: Variables) -> Potential:
         raise ModelError(f"A factor is a pair of variables and values, not {factor!r:.80}.")
     scope = base.as_names(factor[0], "its variables")
     values = base.as_numbers(factor[1], "Its values")
-    for name in scope:
-        if name not in variables:
-            raise ModelError(f"{name!r} is not declared. {suggestion(name, variables)}")
-    shape = tuple(len(variables[name]) for name in scope)
-    if values.shape != shape:
-        raise ModelError(
-            f"The values have shape {values.shape}, but need {shape}: "
-            f"one axis for each of {listing(scope)}, in that order."
-        )
+    base.check_declared(scope, variables, "The variable")
+    base.check_axes(values, scope, variables, "Its array")
     if np.any((values < 0) | ~np.isfinite(values)):
         raise ModelError("An entry is negative, infinite or NaN; each must be a weight.")
     if np.any((values > 0) & (values < values.max() * _LEAST_RATIO)):

@@ -136,11 +136,7 @@ def _in_model(
 ) -> T:
     """Make a call once the parents are known to be declared, and name the model in any error."""
     try:
-        for parent in parents:
-            if parent not in variables:
-                raise ModelError(
-                    f"The parent {parent!r} is not declared. {suggestion(parent, variables)}"
-                )
+        base.check_declared(parents, variables, "The parent")
         return call(name, variables)
     except ModelError as error:
         raise ModelError(f"In the model of {name!r}: {error}", name) from error.__cause__

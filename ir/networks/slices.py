@@ -9,6 +9,7 @@ from typing import NamedTuple
 from mncbn.ir.model import Model, model_of
 from mncbn.ir.networks.dynamic import DynamicNetwork, indexed, lag_of, split_index
 from mncbn.ir.networks.resolution import parents_first
+from mncbn.ir.traversal import reached
 
 
 class Slice(NamedTuple):
@@ -32,11 +33,8 @@ class Slices:
         parents: dict[str, list[str]] = {name: [] for name in net.variables}
         for key, family in families.items():
             parents[split_index(key)[0]] += family.parents
-        self.names, waiting = set(wanted), list(wanted)
-        while waiting:
-            found = {split_index(parent)[0] for parent in parents[waiting.pop()]} - self.names
-            self.names |= found
-            waiting += found
+        graph = {name: [split_index(parent)[0] for parent in own] for name, own in parents.items()}
+        self.names = reached(graph, wanted)
         used = {parent for name in self.names - set(net.static) for parent in parents[name]}
         self._static = [name for name in net.static if name in used or name in wanted]
         #: How many earlier states of each variable are carried.

@@ -9,14 +9,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from mncbn.independence.separation import (
-    Dependencies,
-    Graph,
-    Names,
-    ancestors,
-    marginal_graph,
-    separated,
-)
+from mncbn.independence.separation import Dependencies, Graph, Names, marginal_graph, separated
+from mncbn.ir.traversal import reached
 
 
 def nest(net: Dependencies, names: Names) -> frozenset[Names]:
@@ -57,10 +51,10 @@ def atoms(graph: Graph) -> frozenset[Names]:
 def _removable(net: Dependencies, graph: Graph) -> Names:
     """Return the sinks that take part in no independence, but may hide one among their causes."""
     names = frozenset(graph)
-    sinks = names - ancestors(net, (parent for name in names for parent in net.parents[name]))
+    sinks = names - reached(net.parents, (p for name in names for p in net.parents[name]))
 
     def separable(sink: str, other: str) -> bool:
-        given = (ancestors(net, (sink, other)) & names) - {sink, other}
+        given = (names & reached(net.parents, (sink, other))) - {sink, other}
         return separated(net, frozenset([sink]), frozenset([other]), given)
 
     return frozenset(

@@ -110,7 +110,7 @@ class Hierarchy:
         """
         query, ordered = self._query(names, "formula"), self._levels.ordered
         hyperedges = hypergraphs.reduced(self.context(query)._listed, query)
-        separators = (link.separator for link in hypergraphs.jointree(hyperedges))
+        separators = (parent & child for parent, child in hypergraphs.jointree(hyperedges))
         return JointFormula(
             names=ordered(query),
             summed=ordered(frozenset().union(*hyperedges) - query),

@@ -4,25 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from mncbn.independence.separation import Names
 
 
-class Link(NamedTuple):
-    """An edge of a jointree."""
-
-    parent: Names
-    child: Names
-
-    @property
-    def separator(self) -> Names:
-        """The variables that the two ends share."""
-        return self.parent & self.child
-
-
-def jointree(hyperedges: Sequence[Names]) -> list[Link]:
-    """Return a spanning tree of the largest separators, each link after the one above it."""
+def jointree(hyperedges: Sequence[Names]) -> list[tuple[Names, Names]]:
+    """Return a spanning tree of the largest separators: each parent and child, from the top."""
     # Prim's algorithm. networkx needs an edge for each pair, and then takes 20 times as long.
     root, *others = hyperedges
     parents = dict.fromkeys(others, root)
@@ -31,7 +18,7 @@ def jointree(hyperedges: Sequence[Names]) -> list[Link]:
     while shared:
         joined = max(shared, key=shared.__getitem__)
         del shared[joined]
-        links.append(Link(parents[joined], joined))
+        links.append((parents[joined], joined))
         for hyperedge, count in shared.items():
             if len(joined & hyperedge) > count:
                 parents[hyperedge], shared[hyperedge] = joined, len(joined & hyperedge)
@@ -44,9 +31,8 @@ def separations(hyperedges: Sequence[Names]) -> Iterator[tuple[Names, Names, Nam
     below = {hyperedge: hyperedge for hyperedge in hyperedges}
     for parent, child in reversed(links):
         below[parent] |= below[child]
-    for link in links:
-        side = below[link.child]
-        yield side - link.separator, below[hyperedges[0]] - side, link.separator
+    for parent, child in links:
+        yield below[child] - parent, below[hyperedges[0]] - below[child], parent & child
 
 
 def reduced(hyperedges: Sequence[Names], kept: Names) -> list[Names]:

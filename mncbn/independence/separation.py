@@ -10,10 +10,10 @@ from typing import Any, TypeAlias
 from mncbn.ir.errors import ModelError, listing
 from mncbn.ir.model import model_of
 from mncbn.ir.networks.base import BaseNetwork
-from mncbn.ir.networks.decisions import InfluenceDiagram
 from mncbn.ir.networks.dynamic import DynamicNetwork, split_index
 from mncbn.ir.networks.kinds import Compilable, checked_kind
 from mncbn.ir.networks.resolution import parents_first
+from mncbn.ir.traversal import reached
 from mncbn.options import checked_names
 
 Names: TypeAlias = frozenset[str]
@@ -33,9 +33,10 @@ class Dependencies:
     @classmethod
     def of(cls, net: BaseNetwork) -> Dependencies:
         """Return the structure of a network that has no steps."""
-        model, known = model_of(net), net._known if isinstance(net, InfluenceDiagram) else {}
+        model = model_of(net)
         parents = dict.fromkeys(net.variables, tuple[str, ...]())
-        parents |= {**{name: family.parents for name, family in model.families.items()}, **known}
+        parents |= {name: family.parents for name, family in model.families.items()}
+        parents |= net._known
         factors = tuple(potential.scope for potential in model.potentials.values())
         return cls({name: parents[name] for name in parents_first(parents)}, factors)
 
@@ -112,15 +113,6 @@ def marginal_graph(net: Dependencies, names: Names) -> Graph:
     return graph
 
 
-def ancestors(net: Dependencies, names: Iterable[str]) -> Names:
-    """Return `names` and their ancestors."""
-    found = set(names)
-    for name in reversed(list(net.parents)):
-        if name in found:
-            found.update(net.parents[name])
-    return frozenset(found)
-
-
 def on_paths(net: BaseNetwork, names: Iterable[str]) -> set[str]:
     """Return `names`, and those of their ancestors that lie on a path from one to another."""
     import networkx as nx
@@ -159,7 +151,7 @@ def _connected(net: Dependencies, names: Names, cut: Names) -> Iterator[set[str]
     """
     import networkx as nx
 
-    kept = ancestors(net, names)
+    kept = reached(net.parents, names)
     scopes = [*((*net.parents[name], name) for name in net.parents if name in kept), *net.factors]
     graph = nx.empty_graph(len(scopes))
     last: dict[str, int] = {}  # A chain through each variable's factors connects them all.

@@ -57,10 +57,10 @@ def hierarchy_graph(root: Hierarchy) -> dot.Graph:
         }
         entries[level.hyperedges] = nodes[level._listed[0]], graph.frame(list(nodes.values()))
         arrows += [(nodes[hyperedge], inner) for hyperedge, inner in level.nested.items()]
-        for link in jointree(level._listed):
-            ends = nodes[link.parent], nodes[link.child]
-            if link.separator:
-                graph.edge(*ends, _names(ordered(link.separator), dot.MUTED), dir="none")
+        for parent, child in jointree(level._listed):
+            ends = nodes[parent], nodes[child]
+            if separator := parent & child:
+                graph.edge(*ends, _names(ordered(separator), dot.MUTED), dir="none")
             else:
                 graph.edge(*ends, style="invis")  # It keeps independent pieces close together.
     for node, inner in arrows:

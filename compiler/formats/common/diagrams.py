@@ -11,7 +11,6 @@ from mncbn.ir.networks.base import BaseNetwork
 from mncbn.ir.networks.decisions import InfluenceDiagram
 from mncbn.ir.networks.dynamic import DynamicNetwork
 from mncbn.ir.networks.resolution import parents_first
-from mncbn.ir.values import Floats
 
 
 class Sum(NamedTuple):
@@ -49,7 +48,7 @@ def warn_of_open_order(net: BaseNetwork, path: str) -> None:
         return
     # Steps order their decisions, so two of them show all that is open.
     diagram = net.unroll(2) if isinstance(net, DynamicNetwork) else net
-    recalled = decisions_of(diagram)
+    recalled = diagram._known
     seen = {name: set(recalled[name]) - recalled.keys() for name in diagram.decisions}
     unordered = [
         name
@@ -80,13 +79,3 @@ def forgotten(diagram: BaseNetwork) -> dict[str, list[str]]:
         if missing := [other for other in known if other not in sure]:
             lost[name] = missing
     return lost
-
-
-def decisions_of(net: BaseNetwork) -> Mapping[str, tuple[str, ...]]:
-    """Return all that each decision knows, for a format in which only its arcs count."""
-    return net._known if isinstance(net, InfluenceDiagram) else {}
-
-
-def utilities_of(net: BaseNetwork) -> dict[str, Floats]:
-    """Return each utility's table, as that of a child of one state."""
-    return {name: utility.values[..., None] for name, utility in net.utilities.items()}

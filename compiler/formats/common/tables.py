@@ -18,8 +18,7 @@ import numpy as np
 from mncbn.ir.errors import ParseError, TooLargeError, listing, suggestion
 from mncbn.ir.models.contexts import DefaultTable
 from mncbn.ir.models.table import Table
-from mncbn.ir.networks.base import MAX_AXES, MAX_TABLE_SIZE
-from mncbn.ir.text import quantity
+from mncbn.ir.networks.base import check_table_size
 from mncbn.ir.values import Floats, Variables
 
 #: A decimal number. Python's `float` would also take `nan`, `1_0` and digits of other scripts.
@@ -87,12 +86,8 @@ class Scope:
 
     def check_size(self) -> None:
         """Refuse a full table that is too large to build."""
-        if (size := math.prod(self.shape)) > MAX_TABLE_SIZE or len(self.shape) > MAX_AXES:
-            raise self.too_large(
-                f"The table of {self.child!r} would have {quantity(size)} entries on "
-                f"{len(self.shape):,} axes; the limits are {MAX_TABLE_SIZE:,} and {MAX_AXES}. "
-                "Give it a default row or a compact model."
-            )
+        remedy = "Give it a default row or a compact model."
+        check_table_size(self.child, self.shape, remedy, f"{self.path}, line {self.line}: ")
 
     def check_state(self, name: str, state: str, line: int) -> None:
         """Refuse a state that the variable `name` lacks."""

@@ -12,7 +12,7 @@ from mncbn.compiler.formats.common.diagrams import forgotten
 from mncbn.compiler.formats.common.draws import Max, as_maxes
 from mncbn.compiler.formats.common.expansion import (
     MAX_WRITTEN_ENTRIES,
-    check_writable_shapes,
+    check_shapes,
     notes,
     written_rows,
 )
@@ -80,7 +80,7 @@ class _XdslWriter:
 
     def network(self) -> Element:
         net, title = self._net, self._net.metadata.get("name", UNNAMED)
-        check_writable_shapes(
+        check_shapes(
             {
                 f"{name}[{order}]" if order else name: self._shape([*parents, name])
                 for name in (*net.models, *net.utilities)

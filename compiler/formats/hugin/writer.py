@@ -6,7 +6,6 @@ import itertools
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from mncbn.compiler.formats.common.diagrams import decisions_of
 from mncbn.compiler.formats.common.expansion import full_tables, notes, written_rows
 from mncbn.compiler.formats.common.numeric import SCALE, rises, scale_property
 from mncbn.compiler.formats.hugin.reader import MEMORY, flipped
@@ -27,7 +26,7 @@ _ESCAPES = str.maketrans({'"': r"\042", "\\": r"\\", "\n": r"\n", "\r": r"\r", "
 def write(net: BaseNetwork) -> str:
     """Return the text of a NET file. A decision gets an arc from all that it knows."""
     tables, about = full_tables(net), net.metadata
-    decisions, utilities = decisions_of(net), net.utilities
+    decisions, utilities = net._known, net.utilities
     ids, places = _identifiers([*net.variables, *utilities]), _places(about.get("positions", {}))
     header = _strings(name=about.get("name"), HR_Desc=about.get("comment"))
     parts = [_section("net", header | ({MEMORY: '"parents"'} if decisions else {}))]

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from mncbn.compiler.formats.common.diagrams import decisions_of
 from mncbn.compiler.formats.common.expansion import full_tables, notes, written_rows
 from mncbn.compiler.formats.common.numeric import SCALE, scale_property
 from mncbn.compiler.formats.syntax.xml_escapes import MARK, MARK_VALUE, Escaper
@@ -15,7 +14,7 @@ from mncbn.ir.networks.base import BaseNetwork
 def write(net: BaseNetwork) -> str:
     """Return the text of an XMLBIF file. A decision gets an arc from all that it knows."""
     tables, escape, metadata = full_tables(net), Escaper(), net.metadata
-    decisions, utilities = decisions_of(net), net.utilities
+    decisions, utilities = net._known, net.utilities
 
     def add_names(parent: Element, tag: str, *names: str) -> None:
         for name in names:

@@ -62,7 +62,7 @@ def test_a_sum_far_outside_the_range_of_floats(dtype, scale):
     [
         ([], "at least one factor"),
         ([(["b"], [1, 2])], "'b' is not declared"),
-        ([(["a"], [1, 2, 3])], r"shape \(3,\), but need \(2,\)"),
+        ([(["a"], [1, 2, 3])], r"shape \(3,\), but needs \(2,\)"),
         ([(["a"], [1, -2])], "negative"),
         ([(["a", "a"], np.eye(2))], "more than once"),
         ([(["a"], [1e-200, 1e200])], "Split the factor"),

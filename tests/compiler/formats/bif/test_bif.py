@@ -192,7 +192,7 @@ def wide(states, parents, body):
     "text", [wide(2, 40, ""), wide(2, 40, "table 1;"), wide(1, 70, "table 1;")], ids=str.__len__
 )
 def test_a_huge_table_is_refused_before_it_is_built(read, text):
-    with pytest.raises(mncbn.TooLargeError, match="line 2: The table of 'c'"):
+    with pytest.raises(mncbn.TooLargeError, match="line 2: The full table of 'c'"):
         read(text, "bif")
 
 
