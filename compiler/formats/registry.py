@@ -94,7 +94,7 @@ def load_with_skipped(file: Path) -> tuple[Compilable, set[str]]:
         if (reader := _READERS.get(suffix)) is None:
             raise ParseError(f"Cannot tell the format from the name. {_choices(_READERS)}")
         source = read_source(file)
-        if suffix == ".bif" and source.text().lstrip().startswith("<"):
+        if suffix == ".bif" and source.text.lstrip().startswith("<"):
             reader = _READERS[".xmlbif"]  # Weka gives XMLBIF this extension.
         with blaming_stray_bytes(source), collector_paused():
             net = _function(reader)(source)

@@ -46,7 +46,7 @@ def tabulated(formula: Formula, child: str, variables: Variables) -> Table:
     names = (*formula.parents, child)
     axes = tuple(variables[name] for name in names)
     table = Table(Tabulation(formula.function, names, axes).probabilities(), formula.parents)
-    table._set(_origin=Origin(formula.function, axes))
+    table._set(_origin=Origin(formula.function, axes), _from_formula=True)
     return table
 
 

@@ -33,8 +33,8 @@ class Table(LocalModel):
     parents: tuple[str, ...]
     #: Set on the table of a formula. It is no field, so it is not compared, pickled or saved.
     _origin: ClassVar[Origin | None] = None
-    #: Marks a formula's table, which holds only for the parents' numbers, once `_origin` is lost.
-    #: A pickle and a `.mncbn` file keep it, and so do new parameters that keep one of its zeros.
+    #: Marks a formula's table, which holds only for the parents' numbers. It outlasts `_origin`:
+    #: a pickle and a `.mncbn` file keep it, and so do new parameters that keep one of its zeros.
     _from_formula: ClassVar[bool] = False
 
     def __init__(self, probabilities: ArrayLike, parents: Sequence[str] = ()) -> None:
@@ -52,7 +52,7 @@ class Table(LocalModel):
         if np.array_equal(rows.ravel(), self.probabilities.ravel()):
             return self
         table = replace(self, probabilities=rows.reshape(family.shape))
-        if self._made_by_formula() and not (table.probabilities + self.probabilities).all():
+        if self._from_formula and not (table.probabilities + self.probabilities).all():
             table._set(_from_formula=True)
         return table
 
@@ -61,12 +61,8 @@ class Table(LocalModel):
         table._set(_origin=self._origin, _from_formula=self._from_formula)
         return table
 
-    def _made_by_formula(self) -> bool:
-        """Tell whether a formula made this table, whether or not its function is still at hand."""
-        return self._from_formula or self._origin is not None
-
     def __reduce__(self) -> tuple[Any, ...]:
-        return *super().__reduce__(), {"_from_formula": True} if self._made_by_formula() else None
+        return *super().__reduce__(), {"_from_formula": True} if self._from_formula else None
 
     def __deepcopy__(self, memo: object) -> Self:
         return self

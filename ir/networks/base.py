@@ -16,14 +16,10 @@ from mncbn.ir.family import Family
 from mncbn.ir.model import Model
 from mncbn.ir.models import base
 from mncbn.ir.networks import edits
-from mncbn.ir.networks.definitions import Definition, Known, Utility, Written
+from mncbn.ir.networks.definitions import Definition, Known, Utility, Written, by_kind
 from mncbn.ir.networks.metadata import moved_metadata
 from mncbn.ir.networks.refusals import Refusing
-from mncbn.ir.networks.resolution import (
-    check_known,
-    checked_states,
-    with_rows,
-)
+from mncbn.ir.networks.resolution import check_known, check_rows, checked_states
 from mncbn.ir.text import quantity
 from mncbn.ir.values import Floats, FrozenDict, Value, Variables
 
@@ -345,7 +341,7 @@ class BaseNetwork(Value, Displayed, Refusing):
 
     def _fields(self, definitions: Mapping[str, Any]) -> dict[str, Any]:
         """Return the arguments of the constructor that hold `definitions`."""
-        raise NotImplementedError
+        return by_kind(definitions)
 
     def _split(self, key: str) -> tuple[str, int | None]:
         """Return the node that a key or a parent stands for, and its step or lag."""
@@ -372,8 +368,15 @@ class BaseNetwork(Value, Displayed, Refusing):
 
     def _with_values(self, key: str, values: ArrayLike) -> object:
         """Return the definition under `key` with other numbers."""
-        family = self._family(key)
-        return with_rows(self._written[key], family, values, key)
+        family, rows = self._family(key), base.as_numbers(values, f"params[{key!r}]")
+        if rows.shape != family.rows.shape:
+            raise ModelError(
+                f"params[{key!r}] has shape {rows.shape}, but needs {family.rows.shape}: "
+                "one distribution for each of row_labels().",
+                key,
+            )
+        check_rows(replace(family, rows=rows))
+        return self._written[key]._with_rows(family, rows)
 
     def _recalling(self, before: Self) -> Self:
         """Return this network, in which each decision knows all that it knew in `before`."""

@@ -68,9 +68,6 @@ class InfluenceDiagram(BaseNetwork):
         self._set(metadata=checked_metadata(metadata, self._nodes))
         self._set(_model=resolved(declared, written), _known=self._knowledge())
 
-    def _fields(self, definitions: Mapping[str, Any]) -> dict[str, Any]:
-        return by_kind(definitions)
-
     def _recalling(self, before: Self) -> Self:
         """A decision recalls along arcs, so what came by an arc that was cut joins its own list."""
         diagram = self

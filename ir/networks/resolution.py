@@ -46,19 +46,6 @@ def resolved(variables: Variables, models: Mapping[str, base.LocalModel]) -> Mod
     return Model(variables, ordered, written_as={n: type(m) for n, m in models.items()})
 
 
-def with_rows(model: base.LocalModel, family: Family, values: object, key: str) -> base.LocalModel:
-    """Return a model with the parameters `values`, which were given as `params[key]`."""
-    rows = base.as_numbers(values, f"params[{key!r}]")
-    if rows.shape != family.rows.shape:
-        raise ModelError(
-            f"params[{key!r}] has shape {rows.shape}, but needs {family.rows.shape}: "
-            "one distribution for each of row_labels().",
-            key,
-        )
-    check_rows(replace(family, rows=rows))
-    return model._with_rows(family, rows)
-
-
 def check_known(name: object, variables: Collection[str]) -> None:
     """Refuse a name that is not a variable's."""
     if not isinstance(name, str) or name not in variables:

@@ -27,7 +27,7 @@ _TICKS = re.compile(rf"(.+?)(\+?)\[((?:(?:{NUMBER}|-?inf),)+(?:{NUMBER}|inf))\]"
 def read(source: Source) -> Network:
     """Read a `.jgum` file. aGrUM writes it on one line, which every error then names."""
     try:
-        model = json.loads(source.text(), parse_int=float)
+        model = json.loads(source.text, parse_int=float)
     except (json.JSONDecodeError, RecursionError) as error:
         line = getattr(error, "lineno", 1)
         raise ParseError(f"The JSON is broken: {error}. Save it again.", line=line) from None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 from urllib.parse import unquote
 
@@ -23,24 +22,24 @@ ESCAPES = ("mncbn_escapes", "percent")
 
 def read(source: Source) -> Network:
     """Read a BIF file."""
-    blocks = syntax.parse(source.uncommented("//", string=syntax.STRING))
-    first = blocks[0] if blocks else None
-    if isinstance(first, syntax.NetworkBlock) and ESCAPES in first.properties.items():
-        blocks = [_unescaped(block) for block in blocks]
+    network, variables, blocks = syntax.parse(source.uncommented("//", string=syntax.STRING))
+    if ESCAPES in network.properties.items():
+        network, *variables = map(_unescaped, (network, *variables))
+        for block in blocks:
+            block.child, *block.parents = map(unquote, (block.child, *block.parents))
+            block.escaped = True
     builder = NetworkBuilder(source.path, zero_rows=True)
+    builder.metadata.update(name=network.name, comment=notes_in(network.properties)["comment"])
+    source.skipped.update(unread(network.properties))
+    for name, states, line, properties in variables:
+        if properties:
+            scaled = as_property_says(states, properties.get(SCALE, ""))
+            builder.declare(name, scaled, line, **notes_in(properties))
+            source.skipped.update(unread(properties))
+        else:
+            builder.declare(name, states, line)
     for block in blocks:
-        if isinstance(block, syntax.NetworkBlock):
-            builder.metadata.update(name=block.name, comment=notes_in(block.properties)["comment"])
-        elif isinstance(block, syntax.VariableBlock) and not block.properties:
-            builder.declare(block.name, block.states, block.line)
-        elif isinstance(block, syntax.VariableBlock):
-            states = as_property_says(block.states, block.properties.get(SCALE, ""))
-            builder.declare(block.name, states, block.line, **notes_in(block.properties))
-    for block in blocks:
-        if isinstance(block, syntax.ProbabilityBlock):
-            builder.define(block.child, block.parents, block.line, partial(_model, builder, block))
-        elif block.properties:
-            source.skipped.update(unread(block.properties))
+        builder.define(block.child, block.parents, block.line, partial(_model, builder, block))
     builder.fill_missing_models()
     return builder.build()
 
@@ -59,11 +58,7 @@ def _model(
     return local_model(builder, scope, list(block.rows()), block.default, is_max=block.is_max)
 
 
-def _unescaped(block: syntax.AnyBlock) -> syntax.AnyBlock:
-    if isinstance(block, syntax.ProbabilityBlock):
-        child, *parents = map(unquote, (block.child, *block.parents))
-        return replace(block, child=child, parents=parents, escaped=True)
-    if isinstance(block, syntax.VariableBlock):
-        block = block._replace(states=tuple(map(unquote, block.states)))
+def _unescaped(block: syntax.Declaration) -> syntax.Declaration:
+    name, *states = map(unquote, (block.name, *block.states))
     properties = {key: unquote(value) for key, value in block.properties.items()}
-    return block._replace(name=unquote(block.name), properties=properties)
+    return syntax.Declaration(name, tuple(states), block.line, properties)

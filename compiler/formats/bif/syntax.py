@@ -15,7 +15,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from mncbn.compiler.formats.common.builder import refuse_nodes
@@ -60,15 +60,8 @@ _ROW = re.compile(rf'\(([^")]*(?:{STRING}[^")]*)*)\)([^;]*);\s*')
 _KEY_AND_VALUE = re.compile(r'"?(\w*)\s*=?\s*(.*)', re.DOTALL)
 
 
-class NetworkBlock(NamedTuple):
-    """What a file says of the network as a whole."""
-
-    name: str
-    properties: dict[str, str]
-
-
-class VariableBlock(NamedTuple):
-    """The declaration of a variable."""
+class Declaration(NamedTuple):
+    """What a file says of a variable or, with no states, of the network as a whole."""
 
     name: str
     states: tuple[str, ...]
@@ -99,13 +92,10 @@ class ProbabilityBlock:
                 yield Row(tuple(map(unquote, states)) if self.escaped else states, numbers)
 
 
-AnyBlock: TypeAlias = NetworkBlock | VariableBlock | ProbabilityBlock
-
-
-def parse(text: str) -> list[AnyBlock]:
-    """Return the blocks of a file, in order."""
-    scanner = Scanner(text)
-    blocks: list[AnyBlock] = [_network(scanner)] if scanner.accept(_NETWORK) else []
+def parse(text: str) -> tuple[Declaration, list[Declaration], list[ProbabilityBlock]]:
+    """Return the blocks of a file: that of the network, the variables and the probabilities."""
+    scanner, variables, blocks = Scanner(text), [], []
+    network = _network(scanner) if scanner.accept(_NETWORK) else Declaration("", (), 1, {})
     while not scanner.finished:
         line = scanner.line
         if head := scanner.skim(_USUAL_HEAD):
@@ -115,24 +105,24 @@ def parse(text: str) -> list[AnyBlock]:
             name, gap, count, listed = declared
             states = _states(listed, int(count))
             check_state_count(name, int(count), states, line + gap.count("\n"))
-            blocks.append(VariableBlock(name, states, line, {}))
+            variables.append(Declaration(name, states, line, {}))
         elif scanner.accept(_VARIABLE):
-            blocks.append(_variable(scanner))
+            variables.append(_variable(scanner))
         else:
             scanner.expect(_PROBABILITY)
             blocks.append(_probability(scanner))
-    return blocks
+    return network, variables, blocks
 
 
-def _network(scanner: Scanner) -> NetworkBlock:
+def _network(scanner: Scanner) -> Declaration:
     name = scanner.accept(_TITLE).strip()
     scanner.expect(_OPEN_BRACE)
     properties = _properties(scanner)
     scanner.expect(_CLOSE_BRACE)
-    return NetworkBlock("" if name == NO_NAME else _unquoted(name), properties)
+    return Declaration("" if name == NO_NAME else _unquoted(name), (), 1, properties)
 
 
-def _variable(scanner: Scanner) -> VariableBlock:
+def _variable(scanner: Scanner) -> Declaration:
     line, name = scanner.line, _unquoted(scanner.expect(_NAME))
     scanner.expect(_OPEN_BRACE)
     properties = _properties(scanner)
@@ -148,7 +138,7 @@ def _variable(scanner: Scanner) -> VariableBlock:
     properties |= _properties(scanner)
     scanner.expect(_CLOSE_BRACE)
     check_state_count(name, count, states, count_line)
-    return VariableBlock(name, states, line, properties)
+    return Declaration(name, states, line, properties)
 
 
 def _probability(scanner: Scanner) -> ProbabilityBlock:

@@ -36,12 +36,9 @@ class Source:
     #: The reader adds the keys and tags that it passes over, for `convert` to report.
     skipped: set[str] = field(default_factory=set)
 
-    def text(self) -> str:
-        """Return the contents as text whose lines end in a line feed."""
-        return self._text
-
     @cached_property
-    def _text(self) -> str:
+    def text(self) -> str:
+        """The contents as text whose lines end in a line feed."""
         return io.TextIOWrapper(io.BytesIO(self.data), "utf-8-sig", "replace").read()
 
     def uncommented(self, marker: str = "", *, string: str = "", blocks: bool = True) -> str:
@@ -58,7 +55,7 @@ class Source:
                 raise ParseError("This comment never ends; close it with */.", line=line)
             return found if found.startswith('"') else " " + "\n" * found.count("\n")
 
-        text = self.text()
+        text = self.text
         if not ((marker and marker in text) or (blocks and "/*" in text)):
             return text
         # Were the closing quote required, each escaped quote of an open string would start
@@ -70,7 +67,7 @@ class Source:
 
     def has_stray_bytes(self) -> bool:
         """Tell whether `text` has a `STRAY` that the file does not spell out."""
-        return self.text().count(STRAY) > self.data.count(STRAY.encode())
+        return self.text.count(STRAY) > self.data.count(STRAY.encode())
 
 
 def read_source(path: Path) -> Source:

@@ -21,7 +21,7 @@ def blaming_stray_bytes(source: Source) -> Iterator[None]:
         yield
     except (ParseError, ModelError) as error:
         # UTF-16 starts with stray bytes, and may then fail in any way.
-        if STRAY not in str(error) + source.text()[:1] or not source.has_stray_bytes():
+        if STRAY not in str(error) + source.text[:1] or not source.has_stray_bytes():
             raise
         if isinstance(error, ParseError):
             raise ParseError(f"{error.message} {_NOT_UTF8}", line=error.line) from None
@@ -34,7 +34,7 @@ def refuse_stray_names(net: BaseNetwork, source: Source) -> None:
         if STRAY in name and name.encode(errors="replace") not in source.data:
             if not source.has_stray_bytes():
                 return
-            text = source.text()
+            text = source.text
             # A comment may well mention the name before the line that declares it.
             found = re.search(rf"(?m)^(?![ \t]*(?:[%#]|/[/*])).*?{re.escape(name)}", text)
             line = text.count("\n", 0, found.start()) + 1 if found else None

@@ -60,7 +60,7 @@ def read(source: Source) -> Network | Any:
         _declare(builder, node, version)
     if by_kind["factors"]:
         return _markov_network(builder, by_kind["factors"][0], statements)
-    lines = source.text().split("\n")
+    lines = source.text.split("\n")
     for _, line, child, body, *_ in by_kind["model"]:
         builder.define(child, body.parents, line, body.make, "chance")
         model = builder.definitions[child]

@@ -111,7 +111,7 @@ def _model(model: LocalModel, variables: Variables) -> str:
             rows = model.probabilities.reshape(-1, model.probabilities.shape[-1])
             pairs = zip(map(", ".join, labels), rows, strict=True)
             body = _braced(_rows(pairs))
-            if model._made_by_formula():
+            if model._from_formula:
                 body = f"{{  {FROM_FORMULA}{body[1:]}"
             return f"table({_names(model.parents)}) {body}"
         case DefaultTable():

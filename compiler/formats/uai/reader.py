@@ -29,7 +29,7 @@ class _Factor(NamedTuple):
 
 def read(source: Source) -> Network | MarkovNetwork:
     """Read a model. A BAYES file that is no Bayesian network gives the product of its tables."""
-    text = source.text()
+    text = source.text
     words = Words(source.uncommented("#"))
     (header,) = words.take(1, "the header, BAYES or MARKOV")
     if header.upper() not in ("BAYES", "MARKOV"):
