@@ -67,7 +67,7 @@ def as_known(names: object, decision: str) -> Known:
 
 def is_decision(definition: object) -> bool:
     """Tell whether a definition, checked or as it was given, lists what a decision knows."""
-    return isinstance(definition, list | tuple | set | frozenset)
+    return isinstance(definition, (list, tuple, set, frozenset))
 
 
 def by_kind(definitions: Mapping[str, Any]) -> dict[str, dict[str, Any]]:

@@ -103,6 +103,7 @@ class NetworkBuilder:
         A utility's table is read as that of a child of one state.
         """
         kind = kind or self._kinds.get(split_index(child)[0] if self.dynamic else child)
+        parents = tuple(parents)
         scope = self.scope(child, parents, line, stateless=kind == "utility")
         if kind == "decision":
             make = Known(parents)
