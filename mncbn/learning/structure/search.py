@@ -34,7 +34,7 @@ _AFFORDABLE = 40
 _STARTS, _IN_ALL = 22, 4000
 #: It stops starting once so many starts have come to its best score on their own, or so many in a
 #: row have added nothing.
-_AGREEING, _IDLE_STARTS = 2, 10
+_AGREEING, _IDLE_STARTS = 3, 14
 #: The rounds of shaking the best graph end once so many in a row have gained nothing.
 _IDLE_ROUNDS = 2
 #: A round tries to leave the local optimum once for so many variables.
