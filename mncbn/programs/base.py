@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeAlias, TypeVa
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mncbn.evidence.pytrees import checked_params
+from mncbn.evidence.pytrees import checked_indices, checked_params
 from mncbn.ir.model import model_of
 from mncbn.ir.networks.kinds import Compilable
 from mncbn.ir.networks.refusals import Refusing
@@ -20,6 +20,7 @@ from mncbn.planning.job import Job
 from mncbn.planning.report import PlanReport, cost_of, explain
 from mncbn.queries.marginals import Targets
 from mncbn.runtime import host
+from mncbn.runtime.backends.registry import on_host
 
 if TYPE_CHECKING:
     import jax
@@ -133,6 +134,14 @@ class Compiled(Refusing, ABC, Generic[Net]):
 
     def _general(self) -> Job:
         return self._job_for(None)
+
+    def _traced_masks(self, indices: Any) -> dict[str, Any]:
+        from mncbn.runtime.autodiff.pure import masks_of
+
+        observed = self._observed
+        return masks_of(
+            checked_indices(indices, observed), observed, on_host(self._options.backend)
+        )
 
     def _subject(self) -> str:
         return f"The program of this {type(self._net).__name__}"

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from mncbn.evidence.cases import Cases, encode_cases, encode_indices
 from mncbn.evidence.findings import encode_case, is_one_case
-from mncbn.evidence.pytrees import checked_indices, is_traced
+from mncbn.evidence.pytrees import is_traced
 from mncbn.ir.errors import EvidenceError
 from mncbn.ir.values import Bools, Floats
 from mncbn.options import checked_axes, checked_some
@@ -30,7 +30,6 @@ from mncbn.queries.mpe import (
     explain_case,
     maximize,
 )
-from mncbn.runtime.backends.registry import on_host
 from mncbn.runtime.evidence import Evidence
 
 if TYPE_CHECKING:
@@ -149,11 +148,7 @@ class CaseProgram(Compiled[Net]):
         {'cough': array([0., 1.])}
         """
         if evidence is None and is_traced(indices):
-            from mncbn.runtime.autodiff.pure import masks_of
-
-            indices, host = checked_indices(indices, self._observed), on_host(self._options.backend)
-            masks: dict[str, Any] = masks_of(indices, self._observed, host)
-            return masks
+            return self._traced_masks(indices)
         if evidence is None and getattr(indices, "shape", ()) == (len(self._observed),):
             return {n: m[0] for n, m in self.encode(indices=np.asanyarray(indices)[None]).items()}
         if indices is None and (evidence is None or is_one_case(evidence, self._net.variables)):

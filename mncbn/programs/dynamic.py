@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from mncbn.evidence.cases import Cases
+from mncbn.evidence.cases import Cases, encode_indices
 from mncbn.evidence.findings import encode_case, is_one_case
+from mncbn.evidence.pytrees import is_traced
 from mncbn.evidence.spelling import unused
 from mncbn.ir.errors import EvidenceError, ModelError, TooLargeError, warn
 from mncbn.ir.networks.dynamic import DynamicNetwork, checked_count
@@ -216,12 +220,19 @@ class DynamicProgram(Compiled[DynamicNetwork], Differentiable):
         """
         return Stream(self)
 
-    def encode(self, table: Any) -> dict[str, Floats]:
+    def encode(self, table: Any = None, *, indices: ArrayLike | None = None) -> dict[str, Floats]:
         """Return one sequence's `masks` for the pure functions, each as `(steps, states)`.
+
+        Or give `indices`: state positions of shape `(..., steps, len(observed))`, with -1 for no
+        finding. They may be traced, and leading axes are kept for `jax.vmap`.
 
         >>> mncbn.compile(hmm).encode({"alarm": ["yes", None]})["alarm"].tolist()
         [[0.0, 1.0], [1.0, 1.0]]
         """
+        if (table is None) == (indices is None):
+            raise EvidenceError("Give encode either a table or indices.")
+        if indices is not None:
+            return self._masks_of(indices)
         read = self._read(table, None)
         if len(read.order.labels) > 1:
             raise EvidenceError(
@@ -231,6 +242,18 @@ class DynamicProgram(Compiled[DynamicNetwork], Differentiable):
         check_decisions(self._net, read.cases.mentioned, read.sequences)
         masks = read.sequences.evidence.masks(read.cases.mentioned)
         return {n: m for n, m in masks.items() if n not in self._net.final or (m != 1).any()}
+
+    def _masks_of(self, indices: Any) -> dict[str, Floats]:
+        if self._net.decisions:
+            raise EvidenceError("A network with decisions needs a table, not indices, in encode.")
+        if is_traced(indices):
+            return self._traced_masks(indices)
+        with contextlib.suppress(ValueError):  # Ragged rows are refused below.
+            indices = np.asanyarray(indices)
+        lead = getattr(indices, "shape", ())[:-1]
+        rows = indices.reshape(math.prod(lead), indices.shape[-1]) if lead else indices
+        masks = encode_indices(rows, self._observed).evidence.masks()
+        return {name: mask.reshape(*lead, mask.shape[1]) for name, mask in masks.items()}
 
     def _with_network(self, net: DynamicNetwork) -> Self:
         return type(self)(net, self._options, self._steps)

@@ -112,7 +112,10 @@ class Program(CaseProgram[AnyNetwork], Differentiable):
         return job
 
     def _warm_up(self) -> None:
-        warm_up(self._plans, self._general())
+        plans, question = self._plans, self._targets.question
+        # Slots may answer in place of a costly plan, and theirs depend on the cases.
+        if not (plans.foldable and plans.cost_to_beat(question, plans.anything, 1, False)):
+            warm_up(plans, self._general())
         self._single = SingleCases(self._plans, self._targets, self._observed)
 
     def _plans_for(self, case: Evidence) -> Plans:

@@ -110,7 +110,13 @@ class Scan:
 
         def posteriors(given: Arguments) -> dict[str, jax.Array]:
             log, found = jax.value_and_grad(lambda t: self._log(tilted(given, t)))(zeros)
-            return {name: jnp.where(log > -jnp.inf, found[name], jnp.nan) for name in sizes}
+            # On the way back, rounding adds up to a factor that the states of a step share.
+            possible = log > -jnp.inf
+            totals = {n: lax.stop_gradient(rows.sum(1, keepdims=True)) for n, rows in found.items()}
+            return {
+                name: jnp.where(possible, rows / jnp.where(possible, totals[name], 1), jnp.nan)
+                for name, rows in found.items()
+            }
 
         def derivative(point: Any, direction: Any) -> Any:
             (at,), moving = point, _nonzero(*direction)

@@ -123,7 +123,7 @@ class Runner:
 
 def _doubts(executable: Executable, results: Sequence[Result]) -> tuple[Bools, bool]:
     """Mark the cases that may have underflowed or overflowed, and say if all sums are finite."""
-    sound, sums_hold = (results[0] > executable.attempts[0].floor).all(axis=0), True
+    sound, sums_hold = np.all(results[0] > executable.attempts[0].floor, axis=0), True
     for port, result in zip(executable.results, results, strict=True):
         if port.kind is Kind.PLAIN and port.per_case:
             sound &= np.isfinite(result).all(axis=0)

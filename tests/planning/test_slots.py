@@ -283,6 +283,15 @@ def test_a_case_that_fits_no_slot_is_fitted_by_its_own_plan():
         np.testing.assert_allclose(uneven.network.params[name], rows, atol=1e-10)
 
 
+def test_warmup_takes_a_model_that_only_slots_can_hold():
+    causes = {f"c{n}": mncbn.Table([0.9, 0.1]) for n in range(30)}
+    findings = {f"f{n}": mncbn.NoisyOr(dict.fromkeys(causes, 0.5)) for n in range(30)}
+    net = mncbn.Network(dict.fromkeys([*causes, *findings], ("no", "yes")), causes | findings)
+    program = mncbn.compile(net, targets=["c0"], observed=list(findings), memory_limit=2**26)
+    found = program.warmup().query_batch(indices=np.zeros((2, 30), int))
+    assert found["c0"][:, 1] == pytest.approx(0.1 / (0.9 * 2**30 + 0.1), rel=1e-9, abs=0)
+
+
 def test_a_cheap_plan_gets_no_slots(slotted):
     net = diagnosis(0)
     check_batch(net, possible(net, cases_of(0, net, 3)))

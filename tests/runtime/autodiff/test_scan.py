@@ -189,3 +189,22 @@ def test_no_steps_have_no_gradient(log_params):
     log, slopes = function(dict(HMM.params), {"y": np.ones((0, 4))}, log_params=log_params)
     assert log == 0
     assert not any(rows.any() for rows in slopes.values())
+
+
+def test_posteriors_do_not_drift_over_a_long_sequence_in_float32():
+    sticky = 0.7 * np.eye(6) + 0.05
+    program = mncbn.compile(hidden_markov(np.ones(6) / 6, sticky, sticky), targets=["x"])
+    table = program.sample(20_000, seed=0)[["y"]]
+    found = jax.jit(program.pure.marginals)(program.params, program.encode(table))
+    assert_allclose(found["x"], program.smooth(table)["x"], atol=3e-6)
+
+
+@pytest.mark.parametrize("traced", [False, True])
+def test_indices_give_the_masks_of_a_batch_of_sequences(traced):
+    program = mncbn.compile(HMM, observed=["y"])
+    encode = jax.jit(program.encode) if traced else program.encode
+    masks = encode(indices=np.array([[[2], [0]], [[3], [-1]]]))
+    assert masks["y"].tolist() == [[[0, 0, 1, 0], [1, 0, 0, 0]], [[0, 0, 0, 1], [1, 1, 1, 1]]]
+    for bad in ([[4]], [[0], [0, 1]], [0], [[0, 1]], [[0.5]], None):
+        with pytest.raises(mncbn.EvidenceError, match="indices"):
+            program.encode(indices=bad)
