@@ -15,7 +15,10 @@
 namespace mncbn {
 namespace {
 
-constexpr Index kLineBytes = 64, kHugePage = 1 << 21, kMostFailures = 4;
+constexpr Index kLineBytes = 64, kHugePage = 1 << 21;
+// If half of so many first blocks fail, the others are not worth trying. Which blocks count must
+// not depend on the threads, or the last digits of the results would.
+constexpr Index kTrialBlocks = 8;
 constexpr Index kRunsPerThread = 2, kLongestRun = 8;
 constexpr std::chrono::microseconds kSpin{100};
 // A block of fewer cases says little of the others.
@@ -228,6 +231,7 @@ PureTape::Verdict PureTape::attempt(const Request& request, double floor, double
         std::any_of(begin, guard, [](auto& s) { return s.keep != Keep::Never; });
     std::vector<char> stands(blocks.size()), used(dealer.workers);
     std::atomic<bool> spoiled{false};
+    std::atomic<Index> failed{0};
     Verdict verdict = skipped ? Verdict::TooLarge : Verdict::Fitting;
     auto often_below = [&](const Frame& frame, double bound, bool zeros_too) {
         const T* values = reinterpret_cast<const T*>(frame.at(guard->a));
@@ -244,7 +248,6 @@ PureTape::Verdict PureTape::attempt(const Request& request, double floor, double
     };
     in_pool(request, dealer.workers, [&](Index worker) {
         Frame frame = frame_of(worker);
-        Index failed = 0;  // In a row. After a few, the other blocks are not worth trying.
         auto run_block = [&](Index block) {
             frame.first = blocks[block];
             frame.live = std::min(tape.lanes, request.cases - frame.first);
@@ -283,8 +286,9 @@ PureTape::Verdict PureTape::attempt(const Request& request, double floor, double
                 frame.first_block = false;
             }
             if (!stands[block] && !tape.last.empty() && (goes_on || sums_early)) spoiled = true;
-            failed = stands[block] ? 0 : failed + 1;
-            return !spoiled && failed < kMostFailures;
+            if (!stands[block] && block < kTrialBlocks && ++failed == kTrialBlocks / 2)
+                spoiled = true;
+            return !spoiled;
         };
         dealer.deal(worker, [&](Index number) {
             for (Index block = number * run; block < std::min((number + 1) * run, count); ++block) {

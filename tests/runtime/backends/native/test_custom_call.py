@@ -71,3 +71,20 @@ def test_a_result_does_not_depend_on_the_numbers_that_earlier_calls_needed():
         found = total(program.params, gaps)
         assert_allclose(found[0], -gaps.sum(), rtol=1e-5)
         jax.tree.map(np.testing.assert_array_equal, found, seen.setdefault(gap, found))
+
+
+def test_blocks_that_underflow_send_no_later_block_to_larger_numbers():
+    """Else the last digits would depend on which thread took which block."""
+    program = mncbn.compile(pair(prior=(0.5, 0.5), rows=np.eye(2)))
+
+    @jax.jit
+    @jax.vmap
+    def posterior(gap):
+        masks = {"a": gap * np.array([0, -1]), "b": gap * np.array([-0.5, 0])}
+        return program.marginals(program.params, masks, log_masks=True)["a"]
+
+    gaps = np.random.default_rng(0).random(4096, "f4")
+    hard = (np.arange(4096) // 1024 == 1).astype("f4")
+    easy, mixed = posterior(gaps), posterior(gaps + 200 * hard)
+    np.testing.assert_array_equal(mixed[2048:], easy[2048:])
+    assert_allclose(mixed[:, 0], jax.nn.sigmoid(gaps / 2 + 100 * hard), rtol=1e-5)
