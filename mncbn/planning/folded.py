@@ -16,8 +16,8 @@ from mncbn.runtime.evidence import Evidence
 from mncbn.runtime.masks import MaskLayout, Masks, Result
 from mncbn.runtime.runners.shared import Shared
 
-#: The arrays around a plan take about so many bytes for each entry of a case's masks or links,
-_BYTES_PER_ENTRY = 64
+#: The arrays around a plan take so many bytes for each entry of a case's masks, causes or links,
+_BYTES_PER_ENTRY = 96
 #: and at most so many in all.
 _MOST_BYTES = 2**28
 #: A likelihood whose log is below the first loses digits as a float. That cannot matter to a plan
@@ -76,7 +76,8 @@ class Folded:
         """
         layer = self._plans.layer
         masks = Masks(MaskLayout(layer.masked, evidence.variables), evidence)
-        for block in self._blocks(np.arange(len(evidence)), masks.shape[0]):
+        padded = layer.finding_places.size
+        for block in self._blocks(np.arange(len(evidence)), masks.shape[0] + padded // 4):
             own = masks[:, block]
             logs = np.pad(own.logarithms(FLOAT64).T, [(0, 0), (0, 2)])
             logs[:, -2] = -np.inf
@@ -84,7 +85,9 @@ class Folded:
             scales = own.log_scale() + found.log_scale(np)
             costs = np.where(found.uneven, 0, otherwise[block])
             for job, among in self._plans.routes(found.positive, costs):
-                for part in self._blocks(among, len(job.places)):
+                # Every cause is weighed and seated, even one that no slot has.
+                seating = int(layer.starts[-1]) + job.slots * len(layer.free) // 8
+                for part in self._blocks(among, len(job.places) + seating):
                     cases = block[part]
                     yield from self._answer(
                         job,

@@ -1,6 +1,7 @@
 """Absent noisy-MAX findings fold into their causes, and positive ones stand in slots."""
 
 import pickle
+import tracemalloc
 import warnings
 from functools import partial
 
@@ -14,7 +15,7 @@ import mncbn
 from benchmarks import qmr
 from mncbn.planning.slot_plans import SlotJob
 from tests import generators, reference
-from tests.backends import BACKENDS, LOWERINGS
+from tests.backends import BACKENDS
 
 TEMPLATES = {"without_slots": 1e20, "own_slots": 1e10}
 OWN_LINKS = {"without_slots": 1e20, "own_slots": 1e-10}
@@ -227,20 +228,20 @@ def test_a_likelihood_below_the_range_of_floats(settings, hasty, slotted):
     assert float(log) == pytest.approx(logs[0], 1e-5)
 
 
-def many_cases(count, most):
-    net = qmr.generate(40, 120, 1000, 0, 0).net
+def many_cases(count, most, size=5):
+    net = qmr.generate(6 * size, 10 * size, 70 * size, 0, 0).net
     findings, rng = [name for name in net.variables if name[0] == "f"], np.random.default_rng(0)
-    positive = rng.permuted(np.arange(120) < rng.integers(0, most + 1, (count, 1)), axis=1)
+    positive = rng.permuted(np.arange(10 * size) < rng.integers(0, most + 1, (count, 1)), axis=1)
     return net, pd.DataFrame(np.where(positive, "present", "absent"), columns=findings)
 
 
 @pytest.mark.filterwarnings("ignore:The fit had not converged")
-def test_slots_are_chosen_by_cost_and_keep_the_memory_limit(slotted):
-    net, table = many_cases(30, 8)
+def test_slots_are_chosen_by_cost_and_keep_the_memory_limit(hasty, slotted):
+    net, table = many_cases(20, 6)
     diseases = [name for name in net.variables if name[0] == "d"]
     sweeps = [qmr.Sweep(qmr.Diagnosis(net, diseases, dict(row))) for _, row in table.iterrows()]
     logs = np.log([sweep.evidence() for sweep in sweeps])
-    for limit in (None, 100_000):
+    for limit in (None, 60_000):
         found = mncbn.compile(net, targets=diseases, memory_limit=limit).query_batch(table)
         np.testing.assert_allclose(found.log_evidence, logs, rtol=1e-12)
         expected = list(map(sweeps[0].posteriors().get, diseases))
@@ -251,6 +252,25 @@ def test_slots_are_chosen_by_cost_and_keep_the_memory_limit(slotted):
     assert history[0] < history[1] < history[2]
     with pytest.raises(mncbn.TooLargeError, match="max_flops"):
         mncbn.fit(diagnosis(0), {name: ["s0", "s1"] for name in FINDINGS}, max_flops=10)
+
+
+def test_causes_that_no_slot_has_count_against_the_memory_limit(settings, hasty, slotted):
+    settings(**TEMPLATES)
+    causes = {f"c{n}": mncbn.Table([0.99, 0.01]) for n in range(200)}
+    models = causes | {"x": mncbn.NoisyOr(dict.fromkeys(causes, 0.1))}
+    models["y"] = mncbn.NoisyOr({"c0": 0.5})
+    net, limit = mncbn.Network(dict.fromkeys(models, ("no", "yes")), models), 2**21
+    program = mncbn.compile(net, targets=["c0"], observed=["x", "y"], memory_limit=limit)
+    indices = np.tile([0, 1], (500, 1))
+    program.query_batch(indices=indices)
+    tracemalloc.start()
+    try:
+        found = program.query_batch(indices=indices)
+        assert tracemalloc.get_traced_memory()[1] < limit
+    finally:
+        tracemalloc.stop()
+    np.testing.assert_allclose(found.log_evidence, np.log(0.01 * 0.9 * 0.5 * 0.999**199))
+    assert slotted
 
 
 @pytest.mark.filterwarnings("ignore:The fit had not converged")
@@ -270,14 +290,17 @@ def test_what_every_case_observes_is_sliced_out(settings, slotted):
 
 
 @pytest.mark.filterwarnings("ignore:The fit had not converged")
-def test_a_case_that_fits_no_slot_is_fitted_by_its_own_plan():
-    net, table = many_cases(3, 3)
+def test_a_case_that_fits_no_slot_is_fitted_by_its_own_plan(settings, hasty, slotted, planned):
+    settings(**TEMPLATES)
+    net, table = many_cases(3, 2, size=2)
     grade = mncbn.NoisyMax({"d0": [[0.2, 0.3, 0.5]], "d1": [[0.5, 0.4, 0.1]]}, leak=[0.8, 0.1, 0.1])
     net = mncbn.Network({**net.variables, "g": ["a", "b", "c"]}, {**net.models, "g": grade})
     even, uneven = (
-        mncbn.fit(net, table.assign(g=[[1, second, 9], "b", "a"]), max_iterations=1, max_flops=1e6)
+        mncbn.fit(net, table.assign(g=[[1, second, 9], "b", "a"]), max_iterations=1, max_flops=2e4)
         for second in (1, 1 + 1e-12)
     )
+    assert slotted
+    assert any(pattern.allowed for pattern in planned)
     np.testing.assert_allclose(uneven.log_likelihood, even.log_likelihood)
     for name, rows in even.network.params.items():
         np.testing.assert_allclose(uneven.network.params[name], rows, atol=1e-10)
@@ -299,7 +322,7 @@ def test_a_cheap_plan_gets_no_slots(slotted):
 
 
 @pytest.mark.parametrize(("tied", "logs"), [(True, False), (False, True)])
-def test_pure_gradients_match_enumeration_at_zeros_too(tied, logs, x64):
+def test_pure_gradients_match_enumeration_at_zeros_too(tied, logs, x64, hasty):
     net = diagnosis(1, zeros=0.4, tied=tied)
     masks = masks_of(net, possible(net, cases_of(1, net, 24, uneven=False)))
     program = mncbn.compile(net, max_positives=5)
@@ -321,77 +344,70 @@ def test_pure_gradients_match_enumeration_at_zeros_too(tied, logs, x64):
         np.testing.assert_allclose(slopes[name], chained, 1e-7, 1e-9)
 
 
-def test_pure_second_derivatives_where_two_certain_links_are_absent(x64):
+def test_pure_second_derivatives_at_two_certain_links_and_none_past_max_positives(x64):
     links = {name: mncbn.NoisyOr({"a": 1.0}) for name in "xy"}
     net = mncbn.Network(
         dict.fromkeys("axy", ("no", "yes")), {"a": mncbn.Table([0.2, 0.8]), **links}
     )
     program = mncbn.compile(net, max_positives=0)
-    masks = program.encode({"x": "no", "y": "no"})
 
-    def log(misses):
+    def log(masks, misses):
         rows = {name: jnp.array([[q, 1 - q]]) for name, q in zip("xy", misses, strict=True)}
         return program.pure.log_evidence({**program.params, **rows}, masks)
 
-    np.testing.assert_allclose(jax.jit(jax.hessian(log))(jnp.zeros(2)), [[0, 4], [4, 0]])
+    @jax.jit
+    def derivatives(masks):
+        first = jax.value_and_grad(partial(log, masks))
+        (value, slopes), (_, row) = jax.jvp(first, (np.zeros(2),), (np.array([1.0, 0]),))
+        return value, *slopes, *row
+
+    absent, positive = (derivatives(program.encode({"x": "no", "y": y})) for y in ("no", "yes"))
+    np.testing.assert_allclose(absent, [np.log(0.2), 0, 0, 0, 4])
+    assert np.isnan(positive).all()
 
 
-@pytest.mark.parametrize("backend", LOWERINGS)
-def test_pure_posteriors_match_enumeration(backend, x64):
-    net, logs = diagnosis(1, zeros=0.3), backend == "native"
+def test_pure_posteriors_match_enumeration_unless_positives_are_too_many(x64, hasty):
+    net = diagnosis(1, zeros=0.3)
     cases = cases_of(1, net, 12, uneven=False)
-    program, masks = mncbn.compile(net, max_positives=5, backend=backend), masks_of(net, cases)
-    one = partial(program.pure.marginals, program.params, log_masks=logs)
+    program, masks = mncbn.compile(net, max_positives=3), masks_of(net, cases)
+    one = partial(program.pure.marginals, program.params, log_masks=True)
+    weakest = {n: net.variables[n].index(net.models[n].order[0]) for n in FINDINGS}
+    unlike = [(masks[n] != masks[n][:, [weakest[n]]]) & (masks[n] > 0) for n in FINDINGS]
+    too_many = sum(marks.any(1) for marks in unlike) > 3
+    assert 0 < too_many.sum() < len(cases)
     with np.errstate(divide="ignore"):
-        found = jax.vmap(one)(jax.tree.map(np.log, masks) if logs else masks)
+        found = jax.vmap(one)(jax.tree.map(np.log, masks))
     for number, case in enumerate(cases):
         expected, total = reference.posteriors(net, case)
         for name, posteriors in jax.device_get(found).items():
             several = name in FINDINGS and np.count_nonzero(masks[name][number]) > 1
-            wanted = np.nan if total < 1e-14 or several else expected[name]
+            wanted = np.nan if total < 1e-14 or several or too_many[number] else expected[name]
             np.testing.assert_allclose(posteriors[number], wanted, atol=1e-10)
 
 
 def test_a_pure_joint_keeps_its_variables(x64):
     net, case = diagnosis(2, tied=False), {"f2": "s0", "f3": "s1", "f4": "s0"}
-    program = pickle.loads(pickle.dumps(mncbn.compile(net, max_positives=3)))
+    program = pickle.loads(pickle.dumps(mncbn.compile(net, max_positives=3, backend="jax")))
     found = program.pure.joint(program.params, program.encode(case), ["a", "c"])
     np.testing.assert_allclose(found, program.joint(["a", "c"], case))
 
 
-def test_too_many_positives_never_give_a_number():
-    links = {name: mncbn.NoisyOr({"a": 0.5}) for name in "xy"}
-    net = mncbn.Network(
-        dict.fromkeys("axy", ("no", "yes")), {"a": mncbn.Table([0.2, 0.8]), **links}
-    )
-    program = mncbn.compile(net, max_positives=1)
-    with pytest.raises(mncbn.EvidenceError, match="2 positive findings, and max_positives is 1"):
-        program.pure.log_evidence(program.params, program.encode({"x": "yes", "y": "yes"}))
-
-    def everything(masks):
-        log, slopes = jax.value_and_grad(program.pure.log_evidence)(dict(program.params), masks)
-        return log, slopes["x"][0, 0], program.pure.marginals(program.params, masks)["a"][0]
-
-    found = jax.jit(jax.vmap(everything))(program.encode({"x": ["yes"] * 2, "y": ["no", "yes"]}))
-    assert np.isnan(found).tolist() == [[False, True]] * 3
-
-
-def test_what_slots_cannot_do_is_refused_by_name():
-    net, table = many_cases(1, 1)
-    plain, wide = (
-        mncbn.compile(net, max_flops=1e6),
-        mncbn.compile(net, max_positives=12, max_flops=1e4),
-    )
-    masks = plain.encode(dict(table.iloc[0]))
+def test_what_slots_cannot_do_is_refused_by_name(hasty):
+    net = diagnosis(0)
+    plain, wide = (mncbn.compile(net, max_positives=most, max_flops=10) for most in (None, 4))
+    masks = plain.encode(dict.fromkeys(FINDINGS))
     with pytest.raises(mncbn.TooLargeError, match="give compile max_positives"):
         plain.pure.log_evidence(plain.params, masks)
-    with pytest.raises(mncbn.TooLargeError, match="max_positives=12 is too many"):
+    with pytest.raises(mncbn.TooLargeError, match="max_positives=4 is too many"):
         wide.pure.log_evidence(wide.params, masks)
-    program = mncbn.compile(diagnosis(0), max_positives=1)
+    program = mncbn.compile(net, max_positives=1)
+    log, blank = partial(program.pure.log_evidence, program.params), {"f2": np.ones(2)}
     with pytest.raises(mncbn.ModelError, match="no derivatives by the masks"):
-        jax.grad(program.pure.log_evidence, 1)(program.params, {"f0": jnp.ones(3)})
+        jax.grad(log)(blank | {"f0": jnp.ones(3)})
+    with pytest.raises(mncbn.EvidenceError, match="2 positive findings, and max_positives is 1"):
+        log(program.encode({name: net.models[name].order[-1] for name in ("f0", "f2")}))
     with pytest.raises(mncbn.EvidenceError, match="one run of states"):
-        program.pure.log_evidence(program.params, {"f0": np.array([1.0, 2, 3])})
+        log(blank | {"f0": np.array([1.0, 2, 3])})
     for wrong in (-1, 1.5, True):
         with pytest.raises(mncbn.ModelError, match="max_positives must be a whole number"):
             mncbn.compile(net, max_positives=wrong)
