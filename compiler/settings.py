@@ -62,6 +62,8 @@ class Settings:
     most_arena_bytes: int = 2**29
     #: A stride repeats the plan of one step in time until it is this long.
     stride_plan_length: int = 320
+    #: A chain with zeros or static variables may never forget. It tries pieces from so many rows.
+    rows_worth_a_try: int = 20_000
     #: In place of what the machine has.
     hardware: Hardware | None = None
 

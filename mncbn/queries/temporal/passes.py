@@ -34,6 +34,8 @@ _MOST_STEPS_IN_FLOAT32 = 2**10
 #: A step of more multiply-adds gains little from having others beside it.
 _MOST_FLOPS_IN_PIECES = 2**20
 _ONE_STEP = np.ones(1, np.intp)
+#: No sequence goes on after the last step.
+_NO_FUTURE = Carried(np.empty((0, 0), np.int32))
 
 
 class Stretch(NamedTuple):
@@ -186,7 +188,7 @@ class Passes:
                 yield from in_reverse(part, checkpoints.pop(), room - len(parts) * checkpoint)
 
         for stretches in self.schedule("back"):
-            end = Carried(np.empty((0, 0), np.int32))  # No sequence goes on after the last.
+            end = _NO_FUTURE
             for went, pasts in in_reverse(stretches, _first_carry(stretches), self._memory // 2):
                 stretch, looped = self._run(went, went.job, end, pasts, more)
                 end = looped.handed.columns(0, stretch.counts[0])
@@ -255,9 +257,18 @@ class Passes:
                 for steps, pieces in cuts(counts[start:stop]) if in_pieces else [(stop - start, 1)]:
                     own = counts[start : (start := start + steps)]
                     columns = slice(column, column := int(ends[start - 1]))
+                    if pieces > 1 and not self._worth_a_try(step, job, column - columns.start):
+                        pieces = 1
                     some = evidence[columns.start - first : column - first]
                     going = int(counts[min(start, len(counts) - 1)])
                     yield Stretch(step, job, job.masks(some), own, going, packing, columns, pieces)
+
+    def _worth_a_try(self, step: TimeStep, job: Job, rows: int) -> bool:
+        """Say whether the chain must forget, or the rows are so many that a try costs little."""
+        if rows >= self._steps.options.settings.rows_worth_a_try:
+            return True
+        static = any(name in self._steps.net.static for name in step.slice.before)
+        return not static and bool(np.all(self.shared(step, job).operands[0]))
 
     def _results(self) -> tuple[Floats, Floats]:
         """Make room for logs and posteriors."""

@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from mncbn.ir.values import Ints
+from mncbn.ir.values import Floats, Ints
 from mncbn.runtime.evidence import Evidence
 from mncbn.runtime.masks import Operand, Result
 from mncbn.runtime.runners.steps import Carried, Looped
@@ -97,24 +97,30 @@ def side_by_side(
         blank: Result = np.empty((0, 0), np.int32)
     else:
         blank = np.full((len(given.rows), across), 1 / len(given.rows))
-    guesses, gap = last_steps(max(length // _GUESS_SHARE, _GUESS_STEPS), blank)[1], np.inf
+    guessing = max(length // _GUESS_SHARE, _GUESS_STEPS)
+    guesses, before = last_steps(guessing, blank)[1], None
     outer = [given.rows[: len(guesses.rows)]] if given.rows.size else []
     for left in reversed(range(0 if guesses.wide else _MOST_RUNS)):
         carries = [guesses.rows, *outer] if reverse else [*outer, guesses.rows]
         looped, found = last_steps(length, np.hstack(carries))
-        before, gap = gap, np.inf if found.wide else _gap(guesses.rows, found.rows)
-        if gap <= _TOLERANCE:
-            return looped
-        if not gap * (gap / before) ** left <= _TOLERANCE:  # It shrinks too slowly.
+        if found.wide:
             break
-        guesses = found
+        gaps = _gaps(guesses.rows, found.rows)
+        if (gap := gaps.max()) <= _TOLERANCE:
+            return looped
+        # The share of the gap that a run leaves. At first, a typical guess tells that.
+        share = gap / before if before else np.sort(gaps)[len(gaps) // 2] ** (length / guessing)
+        if not gap * share**left <= _TOLERANCE:
+            break
+        guesses, before = found, gap
     return None
 
 
-def _gap(guessed: Result, found: Result) -> float:
-    """Return the largest relative difference in any entry. Between two states it is 1."""
+def _gaps(guessed: Result, found: Result) -> Floats:
+    """Return each carry's largest relative difference in any entry. Between two states it is 1."""
     differ = guessed != found
-    if guessed.dtype.kind != "f" or not differ.any():
-        return float(differ.any())
-    a, b = guessed[differ], found[differ]
-    return float((abs(a - b) / np.maximum(a, b)).max())
+    gaps: Floats = differ.astype(float)
+    if guessed.dtype.kind == "f":
+        np.divide(abs(guessed - found), np.maximum(guessed, found), out=gaps, where=differ)
+    largest: Floats = gaps.max(axis=0, initial=0)
+    return largest

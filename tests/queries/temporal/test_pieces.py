@@ -23,6 +23,11 @@ CHAINS = {
 native = pytest.mark.skipif(not BUILT, reason="NumPy takes long over so many single steps.")
 
 
+@pytest.fixture(autouse=True)
+def always_try(settings):
+    settings(rows_worth_a_try=0)
+
+
 @pytest.fixture
 def serial(monkeypatch):
     """Lists the runs from end to end that the pieces fell back on."""
@@ -84,6 +89,17 @@ def test_on_the_other_backends(backend, serial):
     found = mncbn.compile(hidden_markov(*chain), backend=backend).smooth({"y": y})
     assert_allclose(found["x"], peer_of(chain).predict_proba(y[:, None]), rtol=1e-10)
     assert not serial
+
+
+@native
+@pytest.mark.parametrize(("steps", "tries"), [(5000, 0), (6000, 1)])
+def test_a_chain_with_zeros_tries_pieces_only_where_that_costs_little(
+    steps, tries, settings, serial
+):
+    settings(rows_worth_a_try=5500)
+    y = np.random.default_rng(1).integers(3, size=steps)
+    mncbn.compile(hidden_markov(*CHAINS["never forgets"])).smooth({"y": y})
+    assert len(serial) == tries
 
 
 @native
