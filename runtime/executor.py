@@ -28,6 +28,7 @@ class Executor(abc.ABC):
     def run(self, prepared: Any, cases: Sequence[Operand], out: Sequence[Result]) -> None:
         """Write the results of at most one chunk of cases into `out`."""
 
+    @np.errstate(all="ignore")
     def loop(
         self, prepared: Any, cases: Sequence[Operand], out: Sequence[Result], counts: Ints
     ) -> None:

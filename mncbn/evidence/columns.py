@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -26,20 +26,33 @@ CODED_TEXT = pa.dictionary(pa.int32(), pa.large_string())
 _NEAR = 0.75
 #: The search for misspellings compares about this many pairs of a label and a variable at most.
 _MOST_PAIRS = 20_000
+#: So many cells of text are coded sooner in Python than by pandas.
+_FEW_CELLS = 16
 
 
-def gather(cases: object) -> tuple[dict[Hashable, Column], pd.Index[Any]]:
-    """Return the columns and row labels of a DataFrame, a mapping of columns or a list of cases."""
+class Gathered(NamedTuple):
+    """The columns of a table, and the labels of its rows."""
+
+    columns: dict[Hashable, Column]
+    rows: pd.Index[Any]
+
+
+def gather(cases: object) -> Gathered:
+    """Take apart a DataFrame, a mapping of columns or a list of cases."""
+    if isinstance(cases, Gathered):
+        return cases
     if isinstance(cases, pd.DataFrame):
-        _refuse_repeats(cases.columns)
-        return {label: _dense(column) for label, column in cases.items()}, cases.index
+        columns = {label: _dense(column) for label, column in cases.items()}
+        if len(columns) < len(cases.columns):
+            _refuse_repeats(cases.columns)
+        return Gathered(columns, cases.index)
     if isinstance(cases, Mapping):
         columns = {label: _dense(_as_column(label, values)) for label, values in cases.items()}
-        return columns, _shared_index(columns)
+        return Gathered(columns, _shared_index(columns))
     if isinstance(cases, list | tuple) and all(isinstance(case, Mapping) for case in cases):
         labels = dict.fromkeys(label for case in cases for label in case)
         columns = {label: _objects([case.get(label) for case in cases]) for label in labels}
-        return columns, pd.RangeIndex(len(cases))
+        return Gathered(columns, pd.RangeIndex.from_range(range(len(cases))))
     raise EvidenceError(
         "Cases are a DataFrame, a dict of columns or a list of dicts, not this "
         f"{type(cases).__name__}. Read a file with read_cases; pass state positions as indices=."
@@ -50,11 +63,13 @@ def variable_columns(labels: Iterable[Hashable], variables: Variables) -> dict[s
     """Return the label of each variable that has a column."""
     names = Names(variables)
     pairs = [(name, label) for label in labels if (name := names.named(label))]
+    if len(found := dict(pairs)) == len(pairs):
+        return found
     spelled = [pair for pair in pairs if names.named(pair[1], loosely=False)]
     # Beside `age`, a column `Age` holds something else. Between `Age` and `AGE`, nothing decides.
     exact = dict(spelled)
     _refuse_repeats(name for name, _ in spelled + [pair for pair in pairs if pair[0] not in exact])
-    return dict(pairs) | exact
+    return found | exact
 
 
 def no_known_column(labels: Collection[Hashable], variables: Variables) -> EvidenceError:
@@ -122,6 +137,9 @@ def factorize(column: Column) -> tuple[Ints, list[Any]]:
         coded = values.__arrow_array__().combine_chunks()
         numbers = coded.indices.fill_null(-1) if coded.null_count else coded.indices
         return numbers.to_numpy(), coded.dictionary.to_pylist()
+    if len(values) <= _FEW_CELLS and set(map(type, few := values.tolist())) <= {str, type(None)}:
+        texts = list(dict.fromkeys(cell for cell in few if cell is not None))
+        return np.array([-1 if c is None else texts.index(c) for c in few], np.intp), texts
     if values.ndim == 1:
         try:
             codes, distinct = pd.factorize(values)

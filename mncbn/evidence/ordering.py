@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mncbn.evidence import empty_rows
-from mncbn.evidence.columns import Column, gather, variable_columns
+from mncbn.evidence.columns import Column, Gathered, gather, variable_columns
 from mncbn.evidence.dates import DAYS_AS_STEPS, check_row_order
 from mncbn.evidence.quantities import quantities
 from mncbn.evidence.spelling import Names, is_masked_array, unused
@@ -31,9 +31,11 @@ class Order(NamedTuple):
     first_step: int = 0
 
 
-def ordered(table: object, by: object, variables: Variables) -> Order:
+def ordered(
+    table: object, by: object, variables: Variables, gathered: Gathered | None = None
+) -> Order:
     """Read the column `by`, or else `sequence`, and the column `step`. An index may hold them."""
-    columns, index = gather(table)
+    columns, index = gathered or gather(table)
     levels = {n: index.get_level_values(i) for i, n in enumerate(index.names) if n is not None}
     columns = {label: level.to_series(index) for label, level in levels.items()} | columns
     labels = {str(label): label for label in columns}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -116,8 +117,9 @@ class Job:
     ) -> Looped:
         """Run consecutive steps in time, of `counts` sequences each."""
         width = int(counts[0])
-        usual = next((most for most in _LOOP_WIDTHS if width <= most), _LOOP_WIDTHS[-1])
-        target = self.target(backend, shared, width, usual, steps=int(counts.sum()) // width)
+        usual = _LOOP_WIDTHS[bisect.bisect_left(_LOOP_WIDTHS, min(width, _LOOP_WIDTHS[-1]))]
+        steps = len(counts) if counts[-1] == width else int(counts.sum()) // width
+        target = self.target(backend, shared, width, usual, steps)
         return self.runner.loop(target, shared, cases, counts)
 
     def possible(self, shared: Shared, masks: Masks, asked: Backend) -> Bools:

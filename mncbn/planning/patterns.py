@@ -37,7 +37,9 @@ def by_states(evidence: Evidence, masked: tuple[str, ...]) -> Iterator[tuple[Pat
 
 def always_hard(evidence: Evidence) -> frozenset[str]:
     """Name the variables that are in one state in each of some cases, and have no likelihoods."""
-    complete = (evidence.indices != UNOBSERVED).all(axis=0) & bool(len(evidence))
+    if not len(evidence):
+        return frozenset()
+    complete = (evidence.indices != UNOBSERVED).all(axis=0).tolist()
     return frozenset(itertools.compress(evidence.variables, complete)).difference(evidence.weights)
 
 

@@ -84,17 +84,17 @@ def run_steps(
 
     def room(port: Port, columns: int) -> Result:
         """Keep together what the kernels take at once: a case's entries, or an entry's cases."""
-        rows = len(port.sizes) if port.kind is Kind.STATES else sum(port.sizes)
-        rows *= 1 + (wide and port.kind is Kind.CARRY)
-        return pages.matrix(rows, columns, result_type(port, target), order)
+        return pages.matrix(_rows(port, wide), columns, result_type(port, target), order)
 
     operands: list[Any] = [a.rows_for(target) if isinstance(a, Carried) else a for a in cases]
-    start, taken = operands[loop.operand], room(executable.case_ports[loop.operand], width)
+    start, taking = operands[loop.operand], executable.case_ports[loop.operand]
     handed = room(handing, total + width * (len(counts) > 1))
     # Each step reads what its neighbour wrote, so both are one array, shifted by a step.
-    if len(counts) > 1 and loop.reverse:
-        taken = handed[: len(taken), width:]
-    elif len(counts) > 1:
+    if len(counts) == 1:
+        taken = room(taking, width)
+    elif loop.reverse:
+        taken = handed[: _rows(taking, wide), width:]
+    else:
         taken, handed = handed, handed[:, width:]
     first = total - last if loop.reverse else 0
     if loop.reverse and not start.shape[1] == last == width:
@@ -108,13 +108,18 @@ def run_steps(
         room(port, total) if port.per_case else np.zeros(sum(port.sizes), target.dtype)
         for port in ports
     ]
-    with np.errstate(all="ignore"):
-        executor.loop(shared.prepared_by(executor), operands, [*results, handed], counts)
+    executor.loop(shared.prepared_by(executor), operands, [*results, handed], counts)
     handed = handed[:, : first + width] if loop.reverse else handed
     if executable.attempts[1:] and not _is_sound(executable, shared, operands, [*results, handed]):
         return None
     wide = wide and handing.kind is not Kind.STATES
     return Looped(results, Carried(taken, wide), Carried(handed, wide))
+
+
+def _rows(port: Port, wide: bool) -> int:
+    if port.kind is Kind.STATES:
+        return len(port.sizes)
+    return sum(port.sizes) * (2 if wide and port.kind is Kind.CARRY else 1)
 
 
 def _fill_with_no_future(carry: Result, wide: bool) -> None:

@@ -33,7 +33,7 @@ def check_decisions(
     sums over its options, so return the log of their number, to take off that row's log.
     """
     surplus: Floats | float = 0.0
-    columns = sequences.evidence.columns()
+    columns = sequences.evidence.columns() if net.decisions else {}
     for name in filter(relevant.__contains__, net.decisions):
         if name in net.final:
             raise EvidenceError(

@@ -83,6 +83,8 @@ class Sequences:
         """The rows of each sequence."""
         if not (len(self.codes) and self._is_sorted):
             return np.bincount(self.codes)
+        if not self.codes[-1]:
+            return np.array([len(self.codes)])
         ends = self.codes.searchsorted(np.arange(self.codes[-1] + 2))
         return ends[1:] - ends[:-1]
 
@@ -117,7 +119,7 @@ class Sequences:
 
     @cached_property
     def _is_sorted(self) -> bool:
-        return bool((self.codes[1:] >= self.codes[:-1]).all())
+        return not np.count_nonzero(self.codes[1:] < self.codes[:-1])
 
     def packings(self, most: int) -> list[Packing]:
         """Lay the sequences out, at most so many side by side."""
@@ -199,11 +201,13 @@ def read(
     With `narrow`, the sequences have only the variables that have a column. With
     `errors="flag"`, a bad cell makes every row of its sequence invalid.
     """
-    from mncbn.evidence.ordering import ordered  # Imports pandas.
+    from mncbn.evidence.columns import gather  # Imports pandas.
+    from mncbn.evidence.ordering import ordered
 
-    order = ordered(table, by, net.variables)
+    gathered = gather(table)
+    order = ordered(table, by, net.variables, gathered)
     quiet = [order.by, order.numbered_by, *net.utilities]
-    cases = encode_cases(table, net.variables, observed, errors=errors, quiet=quiet)
+    cases = encode_cases(gathered, net.variables, observed, errors=errors, quiet=quiet)
     found = Sequences(cases.evidence.of(cases.mentioned if narrow else observed), order.codes)
     if order.numbers is None or np.array_equal(order.numbers, found.steps):
         read = SequenceTable(cases, order, found, slice(None))

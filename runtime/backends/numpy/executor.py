@@ -62,6 +62,7 @@ class NumpyExecutor(Executor):
             assert results is not None
             self.deliver(results, out)
 
+    @np.errstate(all="ignore")
     def loop(
         self, prepared: Any, cases: Sequence[Operand], out: Sequence[Result], counts: Ints
     ) -> None:

@@ -41,6 +41,7 @@ class XlaLoop(NumpyExecutor):
         with jax.enable_x64(True):
             return jax.device_put(super().prepare(shared), self._device)
 
+    @np.errstate(all="ignore")
     def loop(
         self, prepared: Any, cases: Sequence[Operand], out: Sequence[Result], counts: Ints
     ) -> None:
@@ -66,8 +67,7 @@ class XlaLoop(NumpyExecutor):
                         whole += part.sum(axis=0)
         for whole, port in zip(out, results, strict=True):
             if port.kind is Kind.NORMALISED:
-                with np.errstate(invalid="ignore"):
-                    self.normalise(whole, whole)
+                self.normalise(whole, whole)
 
     def _trace(self, prepared: Any, given: list[jax.Array], alive: jax.Array) -> Any:
         """The carried operand is read from `given` at a sequence's first step in this call."""
