@@ -17,9 +17,6 @@ from mncbn.planning.plans import Plans
 from mncbn.planning.seating import in_span
 from mncbn.planning.slot_plans import SlotPlans
 
-#: Planning is weighed against so many passes over the cases.
-PASSES = 5
-
 
 class FoldedCounts:
     """Counts the cases that slots serve at less than the cost `otherwise`."""
@@ -32,11 +29,12 @@ class FoldedCounts:
         layout: ParameterLayout,
         learned: Collection[str],
         otherwise: float,
+        passes: int,
     ) -> None:
         self._layer, self._layout, self._otherwise = layer, layout, otherwise
         self._learned = frozenset(learned)
         question = Question(use="count", counted=self._learned, masks_counted=True)
-        self._plans = SlotPlans(layer, question, hard, plans.options, plans.reach, PASSES)
+        self._plans = SlotPlans(layer, question, hard, plans.options, plans.reach, passes)
         spans = layer.layout.spans
         #: For each of the layer's parameters, its place in `layout`, and whether it is learned.
         self._places = layout.index(map(Parameters, spans))

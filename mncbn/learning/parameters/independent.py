@@ -11,6 +11,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -26,7 +27,6 @@ from mncbn.ir.plan.factors import Parameters
 from mncbn.ir.request import Pattern, Question
 from mncbn.ir.values import Bools, Floats, Ints
 from mncbn.learning.parameters.decisions import with_every_decision
-from mncbn.learning.parameters.folded import PASSES, FoldedCounts
 from mncbn.learning.parameters.rows import Rows
 from mncbn.learning.weighted import Statistics, Weighted, read, row_labels
 from mncbn.options import Options
@@ -38,6 +38,11 @@ from mncbn.runtime.evidence import UNOBSERVED, Evidence
 from mncbn.runtime.masks import Operand
 from mncbn.runtime.runners.shared import Shared
 
+if TYPE_CHECKING:
+    from mncbn.learning.parameters.folded import FoldedCounts
+
+#: Planning slots is weighed against so many passes over the cases.
+_PASSES = 5
 #: A tree or rules with a larger full table stay in the plan, which keeps them compact.
 _LARGEST_LOOKUP, _MOST_PARENTS = 2**20, 32
 
@@ -135,11 +140,15 @@ class ExpectedCounts:
         self._places: WeakKeyDictionary[Job, tuple[Ints, Ints]] = WeakKeyDictionary()
         self._pattern = pattern
         self._folded: FoldedCounts | None = None
-        cases = batch * PASSES
+        cases = batch * _PASSES
         if plans.foldable and (cost := plans.cost_to_beat(self._question, pattern, cases, False)):
+            from mncbn.learning.parameters.folded import FoldedCounts
+
             layer = Layer(plans.model, pattern.masked, (), ())
             if layer.findings:
-                self._folded = FoldedCounts(plans, layer, pattern.hard, layout, learned, cost)
+                self._folded = FoldedCounts(
+                    plans, layer, pattern.hard, layout, learned, cost, _PASSES
+                )
         if not self._folded and isinstance(self._job, TooLargeError):
             raise self._job
 

@@ -268,7 +268,7 @@ class Passes:
         if rows >= self._steps.options.settings.rows_worth_a_try:
             return True
         static = any(name in self._steps.net.static for name in step.slice.before)
-        return not static and bool(np.all(self.shared(step, job).operands[0]))
+        return not static and bool(np.asarray(self.shared(step, job).operands[0]).all())
 
     def _results(self) -> tuple[Floats, Floats]:
         """Make room for logs and posteriors."""
