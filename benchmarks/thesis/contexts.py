@@ -6,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks import markdown
-from benchmarks.thesis.conversions import nearest_nat
+from benchmarks.thesis.conversions import declared_form, nearest_nat
 from benchmarks.thesis.report import Report, tracked
 from mncbn.ir.values import Floats
-from mncbn.learning.compression.metrics import euclidean, kullback_leibler
+from mncbn.learning.compression.driver import euclidean, kullback_leibler
 from mncbn.learning.families.causal import CausalFit
-from mncbn.learning.families.patterns import declared_form
 
 _PARENTS = _STATES = 5
 _NAT_PARAMETERS = 80
@@ -59,7 +58,7 @@ def table_3_3(tables: int) -> Report:
     for line, seed in tracked(jobs, "Table 3.3"):
         table = source(CONTEXTS[line], seed)
         fitted, unfitted = nearest_nat(table), CausalFit.read(table, declared_form(table))
-        sizes[line, seed] = parameters(table), fitted.num_parameters
+        sizes[line, seed] = parameters(table), parameters(fitted.rows)
         errors[line, seed] = [
             distance(table, nat.table())
             for nat in (fitted, unfitted)

@@ -5,10 +5,10 @@ from collections import deque
 import numpy as np
 
 from mncbn.ir.values import Floats, Ints
-from mncbn.learning.families.causal import CausalFit
+from mncbn.learning.families.causal import CausalFit, CausalForm
 from mncbn.learning.families.fitting import divergence, fit
 from mncbn.learning.families.nats import climb
-from mncbn.learning.families.patterns import declared_form
+from mncbn.learning.families.patterns import Reading
 
 #: Values that lie exactly the bound apart, but for rounding, share a cluster, as in Fig 3.6.
 _SLACK = 1e-9
@@ -53,6 +53,14 @@ def centroids(values: Floats, clusters: list[Ints]) -> Floats:
     for members in clusters:
         means[tuple(members.T)] = values[tuple(members.T)].mean()
     return means
+
+
+def declared_form(table: Floats) -> CausalForm:
+    """Return the form without a leak whose inactive states come first, and whose order is kept."""
+    reading = Reading.of(table, (0,) * (table.ndim - 1))
+    for state in range(table.shape[-1] - 1):
+        reading = reading.extended(state, tolerance=1.0) or reading
+    return reading.form()._replace(leaky=False)
 
 
 def nearest_nat(table: Floats) -> CausalFit:

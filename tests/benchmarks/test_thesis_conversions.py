@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import mncbn
 from benchmarks.thesis.conversions import centroids, cluster, nearest_nat, split_clusters
-from mncbn.learning.compression import metrics
+from mncbn.learning.compression.driver import euclidean, kullback_leibler
 from tests.shared import data_path
 
 FIGURE_3_5 = np.reshape([0, 0.41, 0.4, 0.164, 0.39, 0.1599, 0.156, 0.06396], (2, 2, 2))
@@ -42,6 +42,6 @@ def test_the_nearest_nat_of_a_nat_is_itself():
 def test_a_nat_of_table_3_3_has_80_parameters_and_beats_the_published_errors():
     table = np.random.default_rng(0).dirichlet(np.ones(5), [5] * 5)
     nat = nearest_nat(table)
-    assert nat.num_parameters == 80
-    assert metrics.kullback_leibler(table, nat.table()) < 0.738
-    assert metrics.euclidean(table, nat.table()) < 0.219
+    assert nat.rows.size - len(nat.rows) == 80
+    assert kullback_leibler(table, nat.table()) < 0.738
+    assert euclidean(table, nat.table()) < 0.219

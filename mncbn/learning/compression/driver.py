@@ -18,8 +18,8 @@ from mncbn.ir.networks.decisions import InfluenceDiagram
 from mncbn.ir.networks.dynamic import DynamicNetwork
 from mncbn.ir.networks.kinds import checked_kind
 from mncbn.ir.networks.network import Network
-from mncbn.learning.compression import metrics
-from mncbn.learning.families.band import Band, keeps_possible
+from mncbn.ir.values import Floats
+from mncbn.learning.families.band import ROUNDING, Band, keeps_possible
 from mncbn.learning.families.nats import causal_within
 from mncbn.learning.families.parents import with_parents
 from mncbn.learning.families.tree_bands import tree_within
@@ -27,12 +27,6 @@ from mncbn.learning.parameters.progress import Show
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_DISTANCES = {
-    "max_error": metrics.max_error,
-    "ed": metrics.euclidean,
-    "kl": metrics.kullback_leibler,
-}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -105,7 +99,7 @@ def _smallest(family: Family, tolerance: float) -> LocalModel | None:
         model = with_parents(found, child, family.parents, variables)
         if len((resolved := model._resolve(child, variables)).rows) < fewest:
             expanded = resolved.table()
-            if metrics.max_error(table, expanded) <= tolerance and keeps_possible(table, expanded):
+            if max_error(table, expanded) <= tolerance and keeps_possible(table, expanded):
                 best, fewest = model, len(resolved.rows)
 
     whole = Band.around(table, tolerance)
@@ -134,19 +128,34 @@ def _without_idle_parents(
     return parents, band
 
 
+def max_error(table: Floats, approximation: Floats) -> float:
+    """Return the largest difference in any entry."""
+    return float(abs(table - approximation).max())
+
+
+def euclidean(table: Floats, approximation: Floats) -> float:
+    """Return ED: the root of the mean squared difference of the entries."""
+    return float(np.sqrt(np.mean((table - approximation) ** 2)))
+
+
+def kullback_leibler(table: Floats, approximation: Floats) -> float:
+    """Return KL: the mean divergence of the rows, in nats. A zero counts as `ROUNDING`."""
+    possible = table > 0
+    true, other = table[possible], approximation[possible]
+    total = true @ (np.log(true) - np.log(np.where(other > 0, other, ROUNDING)))
+    return max(float(total), 0.0) / table[..., 0].size
+
+
 def _report(before: BaseNetwork, after: BaseNetwork) -> pd.DataFrame:
     import pandas as pd
 
     rows = []
     for name, model in after._written.items():
         old, new = model_of(before).families[name], model_of(after).families[name]
-        distances = dict.fromkeys(_DISTANCES, 0.0)
+        distances = 0.0, 0.0, 0.0
         if model is not before._written[name]:
             tables = old.table(), new.table()
-            distances = {column: distance(*tables) for column, distance in _DISTANCES.items()}
-        sizes = old.num_parameters, new.num_parameters
-        rows.append([type(model).__name__, *sizes, *distances.values()])
-    columns = ["kind", "parameters_before", "parameters_after", *_DISTANCES]
-    return pd.DataFrame(
-        rows, index=pd.Index(list(after._written), name="variable"), columns=columns
-    )
+            distances = max_error(*tables), euclidean(*tables), kullback_leibler(*tables)
+        rows.append([type(model).__name__, old.num_parameters, new.num_parameters, *distances])
+    columns = ["kind", "parameters_before", "parameters_after", "max_error", "ed", "kl"]
+    return pd.DataFrame(rows, pd.Index(list(after._written), name="variable"), columns)

@@ -52,10 +52,6 @@ class CausalFit:
         ranked /= ranked.sum(axis=1, keepdims=True)
         return cls(form, sizes, np.vstack([ranked[:, np.argsort(form.order)], leak]))
 
-    @property
-    def num_parameters(self) -> int:
-        return self.rows.size - len(self.rows)
-
     def model(self, child: str, parents: Sequence[str], variables: Variables) -> CausalModel:
         """Return the plainest local model that says the same."""
         structure, inactive_states, ranking, leaky = self.form

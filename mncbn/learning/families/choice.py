@@ -5,11 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
-from mncbn.ir.models.base import LocalModel
 from mncbn.ir.models.table import Table
 from mncbn.learning.families.counts import Counts, Scored, best_log_likelihood, ratios
 from mncbn.learning.families.nats import likeliest_nat
@@ -28,15 +27,7 @@ MOST_ENTRIES = 2**20
 Effort = Literal["table", "quick", "trees", "all"]
 
 
-class ModelChoice(NamedTuple):
-    """A family's model, over the parents that it uses, with its BIC and the counts behind it."""
-
-    model: LocalModel
-    bic: float
-    counts: Counts
-
-
-def choose(counts: Counts, smoothing: float, effort: Effort) -> ModelChoice:
+def choose(counts: Counts, smoothing: float, effort: Effort) -> Scored:
     """Return the best model found, with numbers for `fit` to start from."""
     if effort == "table":
         return _full_table(counts, smoothing)
@@ -58,12 +49,12 @@ def choose(counts: Counts, smoothing: float, effort: Effort) -> ModelChoice:
         candidates.append(tree)
     top = max(candidate.bic for candidate in candidates)
     best = next(candidate for candidate in candidates if candidate.bic >= top - TIE)
-    return ModelChoice(best.model, best.bic, counts)
+    return best._replace(counts=counts)
 
 
-def _full_table(counts: Counts, smoothing: float) -> ModelChoice:
+def _full_table(counts: Counts, smoothing: float) -> Scored:
     table = Table(ratios(counts.table(), smoothing), counts.parents)
-    return ModelChoice(table, table_bic(counts), counts)
+    return Scored(table, table_bic(counts), counts)
 
 
 def table_bic(counts: Counts) -> float:
@@ -86,7 +77,7 @@ def noisy_maxes(
 
 def _tables(counts: Counts, smoothing: float) -> Iterator[Scored]:
     if _entries(counts) <= MOST_ENTRIES:
-        yield Scored(*_full_table(counts, smoothing)[:2])
+        yield _full_table(counts, smoothing)
 
 
 def _nats(counts: Counts, smoothing: float) -> Iterator[Scored]:
@@ -101,7 +92,7 @@ def _nats(counts: Counts, smoothing: float) -> Iterator[Scored]:
         # for the choice, one of them would always win by chance.
         price = len(best.rows) * counts.row_price + (len(causes) - 1) * math.log(len(causes))
         start = replace(best, rows=ratios(best.rows * table.sum(), smoothing))
-        yield Scored(start.model(counts.child, causes, counts.variables), fit - price)
+        yield Scored(start.model(counts.child, causes, counts.variables), fit - price, counts)
 
 
 def _causal_may_win(counts: Counts, rivals: list[Scored], every_cause: bool = True) -> bool:

@@ -21,10 +21,9 @@ class Scored(NamedTuple):
     """A model over the parents that it uses, with numbers for `fit` to start from."""
 
     model: LocalModel
-    #: In nats. Higher is better.
+    #: In nats, less any charge for naming its parents. Higher is better.
     bic: float
-    #: How often it names a parent: its causes, or its tests.
-    mentions: int = 0
+    counts: Counts
 
 
 @dataclass(frozen=True, eq=False)

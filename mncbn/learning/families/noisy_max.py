@@ -56,7 +56,7 @@ def likeliest_noisy_max(
     rows = selection.rows()[:, np.argsort(order)]
     causal = CausalFit(form, tuple(counts.sizes[axis] for axis in axes), rows)
     model = causal.model(counts.child, [counts.parents[axis] for axis in axes], counts.variables)
-    return Scored(model, fit - counts.row_price * len(rows), len(axes))
+    return Scored(model, fit - counts.row_price * len(rows) - naming * len(axes), counts)
 
 
 class _Level(NamedTuple):

@@ -26,7 +26,7 @@ _SPREAD = 5
 
 
 @dataclass(frozen=True, eq=False)
-class _Reading:
+class Reading:
     """A choice of inactive states, with the weakest few states of the effect."""
 
     inactive: tuple[int, ...]
@@ -43,10 +43,28 @@ class _Reading:
     #: The squared amounts by which an active cause makes the effect weaker.
     disorder: float = 0.0
 
+    @classmethod
+    def of(cls, table: Floats, inactive: tuple[int, ...]) -> Reading:
+        """Read a table, with no state of the effect ranked yet."""
+        sizes = table.shape[:-1]
+        ones = single_cause_rows(sizes, inactive)
+        cause = np.repeat(np.arange(len(sizes)), [size - 1 for size in sizes])
+        first, second = members = np.array(np.nonzero(cause[:, None] < cause))
+        twos = ones[first] + ones[second] - inactive
+        return cls(
+            inactive,
+            table[inactive],
+            table[tuple(ones.T)],
+            table[tuple(twos.T)],
+            members,
+            cause[first] * len(sizes) + cause[second],
+            errors=np.zeros((2, len(sizes) ** 2)),
+        )
+
     def misfit(self) -> float:
         return float(self.errors.min(axis=0).sum()) + self.disorder
 
-    def extended(self, state: int, tolerance: float) -> _Reading | None:
+    def extended(self, state: int, tolerance: float) -> Reading | None:
         """Rank `state` next, unless that rules out every NAT within `tolerance`."""
         weak = [*self.order, state]
         none, ones, twos = (rows[..., weak].sum(-1) for rows in (self.none, self.ones, self.twos))
@@ -89,23 +107,15 @@ def forms_from(
     table: Floats, starts: list[tuple[tuple[int, ...], int]], tolerance: float = 1.0
 ) -> list[CausalForm]:
     """Complete each start, which gives the inactive states and the effect's weakest one."""
-    beam = [_reading(table, inactive).extended(s, tolerance) for inactive, s in starts]
+    beam = [Reading.of(table, inactive).extended(s, tolerance) for inactive, s in starts]
     size, width = table.shape[-1], _width(table)
     for ranked in range(1, size):
-        alive = sorted(filter(None, beam), key=_Reading.misfit)[:width]
+        alive = sorted(filter(None, beam), key=Reading.misfit)[:width]
         if ranked < size - 1:
             beam = [
                 r.extended(s, tolerance) for r in alive for s in range(size) if s not in r.order
             ]
     return [reading.form() for reading in alive]
-
-
-def declared_form(table: Floats) -> CausalForm:
-    """Return the form without a leak whose inactive states come first, and whose order is kept."""
-    reading = _reading(table, (0,) * (table.ndim - 1))
-    for state in range(table.shape[-1] - 1):
-        reading = reading.extended(state, tolerance=1.0) or reading
-    return reading.form()._replace(leaky=False)
 
 
 def _width(table: Floats) -> int:
@@ -117,20 +127,3 @@ def _width(table: Floats) -> int:
 
 def _states(row: int, table: Floats) -> tuple[int, ...]:
     return tuple(map(int, np.unravel_index(row, table.shape[:-1])))
-
-
-def _reading(table: Floats, inactive: tuple[int, ...]) -> _Reading:
-    sizes = table.shape[:-1]
-    ones = single_cause_rows(sizes, inactive)
-    cause = np.repeat(np.arange(len(sizes)), [size - 1 for size in sizes])
-    first, second = members = np.array(np.nonzero(cause[:, None] < cause))
-    twos = ones[first] + ones[second] - inactive
-    return _Reading(
-        inactive,
-        table[inactive],
-        table[tuple(ones.T)],
-        table[tuple(twos.T)],
-        members,
-        cause[first] * len(sizes) + cause[second],
-        errors=np.zeros((2, len(sizes) ** 2)),
-    )

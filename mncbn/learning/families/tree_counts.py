@@ -35,9 +35,7 @@ def likeliest_tree(
     reach = tuple(tuple(range(size)) for size in counts.sizes)
     root = _Counted(problem, reach, np.arange(len(counts.weights)), counts.margins, 0, 0)
     trees.search(root, [_WIDTH] * thorough, _BUDGET)
-    tests = _count_tests(root)
-    tree = trees.written(root, counts.parents, counts.variables)
-    return Scored(tree, naming * tests - root.cost, tests)
+    return Scored(trees.written(root, counts.parents, counts.variables), -root.cost, counts)
 
 
 class _Problem:
@@ -134,10 +132,6 @@ class _Counted(Context):
                 found = [self._test(fit, axis, branches) for fit, branches in mergers]
                 tests += [found[0]] if min(found) is found[0] else [min(found), found[0]]
         return sorted(tests)
-
-
-def _count_tests(context: Context) -> int:
-    return sum(map(_count_tests, context.below())) + (context.chosen is not None)
 
 
 def _mergers(groups: Groups, counts: Floats, fits: Floats) -> Iterator[tuple[float, Groups]]:

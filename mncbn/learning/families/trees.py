@@ -59,10 +59,6 @@ class Context(ABC):
         """Name this context's own positions, given those of the branch that leads to it."""
         return names
 
-    def below(self) -> Sequence[Context]:
-        """Return the branches of the best test."""
-        return () if self.chosen is None else self.tried[self.chosen]
-
 
 def search(root: Context, widths: Sequence[int], budget: int) -> None:
     """Grow the greedy tree, and improve it with so many tests for a context in turn.
@@ -109,7 +105,7 @@ def written(root: Context, parents: Sequence[str], variables: Variables) -> Tree
         _, _, axis, branches = context.tests[context.chosen]
         parent = parents[axis]
         edges: dict[Edge, Split | Floats] = {}
-        for branch, below in zip(branches, context.below(), strict=True):
+        for branch, below in zip(branches, context.tried[context.chosen], strict=True):
             reaching = [names[axis][position] for position in branch]
             subtree = node(below, [*names[:axis], reaching, *names[axis + 1 :]])
             if isinstance(subtree, Split) and subtree.parent == parent:

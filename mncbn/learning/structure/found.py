@@ -57,5 +57,5 @@ def compact_families(
         if not most:
             return
         tree = likeliest_tree(counts.over(used[:most]), 0.5, thorough=False, naming=naming)
-    for model, bic, mentions in (*noisy_maxes(counts, naming, needed, most), tree):
-        yield Parents(bic - naming * mentions, scores.group(model.parents) | required, model)
+    for model, score, _ in (*noisy_maxes(counts, naming, needed, most), tree):
+        yield Parents(score, scores.group(model.parents) | required, model)

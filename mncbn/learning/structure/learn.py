@@ -17,7 +17,8 @@ from mncbn.ir.networks.dynamic import DynamicNetwork, lag_of, split_index
 from mncbn.ir.networks.kinds import checked_kind
 from mncbn.ir.networks.network import Network
 from mncbn.ir.scales import Scale
-from mncbn.learning.families.choice import ModelChoice, table_bic
+from mncbn.learning.families.choice import table_bic
+from mncbn.learning.families.counts import Scored
 from mncbn.learning.parameters.fit import Fit
 from mncbn.learning.structure.models import Graph
 from mncbn.learning.structure.settings import LearnSettings
@@ -153,7 +154,7 @@ def _graph_of(net: BaseNetwork) -> Graph:
     return {key: net.parents(key) for key in net.params}
 
 
-def report_on(net: BaseNetwork, choices: Mapping[str, ModelChoice]) -> pd.DataFrame:
+def report_on(net: BaseNetwork, choices: Mapping[str, Scored]) -> pd.DataFrame:
     """Return a row for each family."""
     import pandas as pd
 

@@ -9,8 +9,8 @@ import numpy as np
 from mncbn.ir.models.table import Table
 from mncbn.ir.networks.network import Network
 from mncbn.learning.blas import one_blas_thread
-from mncbn.learning.families.choice import Effort, ModelChoice, choose, table_bic
-from mncbn.learning.families.counts import Counts
+from mncbn.learning.families.choice import Effort, choose, table_bic
+from mncbn.learning.families.counts import Counts, Scored
 from mncbn.learning.structure import blanks
 from mncbn.learning.structure.settings import LearnSettings
 from mncbn.learning.weighted import Weighted
@@ -31,9 +31,9 @@ class LocalModels:
         # The draws that fill blanks go by the order of the variables, which must play no part.
         self._cases = Weighted(cases.evidence.of(sorted(cases.evidence.variables)), cases.weights)
         self._settings = settings
-        self._known: dict[tuple[str, tuple[str, ...], Effort], ModelChoice] = {}
+        self._known: dict[tuple[str, tuple[str, ...], Effort], Scored] = {}
 
-    def of(self, graph: Graph, wanted: Collection[str], tables: bool) -> dict[str, ModelChoice]:
+    def of(self, graph: Graph, wanted: Collection[str], tables: bool) -> dict[str, Scored]:
         """Return the choices for the variables `wanted`. Those that `graph` lacks are roots."""
         rng, given = np.random.default_rng(0), self._cases
         filled = blanks.structural_em(
@@ -45,7 +45,7 @@ class LocalModels:
         ).cases
         known = self._known if filled is given else {}
 
-        def choice(name: str, effort: Effort) -> ModelChoice:
+        def choice(name: str, effort: Effort) -> Scored:
             if (key := (name, graph[name], effort)) not in known:
                 known[key] = choose(counts[name], self._settings.smoothing, effort)
             return known[key]

@@ -10,8 +10,8 @@ from mncbn.ir.model import model_of
 from mncbn.ir.models.table import Table
 from mncbn.ir.networks.base import BaseNetwork
 from mncbn.learning.blas import one_blas_thread
-from mncbn.learning.families.choice import ModelChoice, choose
-from mncbn.learning.families.counts import parameter_price
+from mncbn.learning.families.choice import choose
+from mncbn.learning.families.counts import Scored, parameter_price
 from mncbn.learning.structure.constraints import Constraints, compelled, members
 from mncbn.learning.structure.found import Found, compact_families
 from mncbn.learning.structure.models import Graph
@@ -21,7 +21,7 @@ from mncbn.learning.structure.scores import Kind, Scores, table_bdeu
 
 def final_models(
     sample: Sample, found: Found, scores: Scores, constraints: Constraints, compact: bool
-) -> tuple[Graph, dict[str, ModelChoice]]:
+) -> tuple[Graph, dict[str, Scored]]:
     """Return the graph, less the arcs that its models have no use for, and those models."""
     number = {name: scores.names.index(name) for name in sample.variables}
     graph = {name: scores.named(found.parents[number[name]].group) for name in sample.variables}
@@ -44,7 +44,7 @@ def final_models(
         graph = used
 
 
-def total(net: BaseNetwork, choices: Mapping[str, ModelChoice], kind: Kind) -> float:
+def total(net: BaseNetwork, choices: Mapping[str, Scored], kind: Kind) -> float:
     """Add up the scores. That of a model that is no table is its BIC under either kind."""
     score = 0.0
     for key, (model, bic, counts) in choices.items():

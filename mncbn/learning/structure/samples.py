@@ -15,7 +15,8 @@ from mncbn.ir.models.base import LocalModel
 from mncbn.ir.networks.dynamic import DynamicNetwork, indexed, lag_of, split_index
 from mncbn.ir.networks.network import Network
 from mncbn.learning.data.training import Prepared
-from mncbn.learning.families.choice import ModelChoice, choose
+from mncbn.learning.families.choice import choose
+from mncbn.learning.families.counts import Scored
 from mncbn.learning.families.parents import with_parents
 from mncbn.learning.parameters.fit import Fit
 from mncbn.learning.parameters.over_time import SequenceData
@@ -43,7 +44,7 @@ class Sample:
         rows = self._rows
         return Weighted(rows.evidence.of(names), rows.weights).where(rows.weights > 0)
 
-    def choices(self, graph: Graph, tables: bool = False) -> dict[str, ModelChoice]:
+    def choices(self, graph: Graph, tables: bool = False) -> dict[str, Scored]:
         """Choose each family's model, or with `tables` only count it."""
         return self._models.of(graph, graph, tables)
 
@@ -55,7 +56,7 @@ class Sample:
         """Put back the arcs that `models` do without. A variable with none gets equal chances."""
         return Network(self.variables, self._on_graph(graph, models))
 
-    def fit(self, graph: Graph, choices: Mapping[str, ModelChoice]) -> Fit:
+    def fit(self, graph: Graph, choices: Mapping[str, Scored]) -> Fit:
         """Fit the parameters to the cases as they were given."""
         # Arcs of no effect could only make the plans larger.
         sparse = Network(self.variables, {name: own.model for name, own in choices.items()})
@@ -113,10 +114,10 @@ class SequenceSample(Sample):
             )
         return windows
 
-    def choices(self, graph: Graph, tables: bool = False) -> dict[str, ModelChoice]:
+    def choices(self, graph: Graph, tables: bool = False) -> dict[str, Scored]:
         """Each model is chosen on all the steps that it serves, whatever the others' lags."""
         longest = {name: max(map(lag_of, graph[name]), default=0) for name in self.variables}
-        choices: dict[str, ModelChoice] = {}
+        choices: dict[str, Scored] = {}
         for lag in sorted(set(longest.values())):
             # The other families help to fill blanks, as far as these windows reach.
             near = {n: tuple(p for p in graph[n] if lag_of(p) <= lag) for n in self.variables}
@@ -155,7 +156,7 @@ class SequenceSample(Sample):
             initial.setdefault(split_index(key)[0], []).append(written.pop(key))
         return DynamicNetwork(self.variables, written, initial)
 
-    def fit(self, graph: Graph, choices: Mapping[str, ModelChoice]) -> Fit:
+    def fit(self, graph: Graph, choices: Mapping[str, Scored]) -> Fit:
         net = self.network(graph, {key: own.model for key, own in choices.items()})
         return self.settings.fit(net, self._table, by=self._by, weights=self._rows.weights)
 
