@@ -58,7 +58,7 @@ def table_3_3(tables: int) -> Report:
     for line, seed in tracked(jobs, "Table 3.3"):
         table = source(CONTEXTS[line], seed)
         fitted, unfitted = nearest_nat(table), CausalFit.read(table, declared_form(table))
-        sizes[line, seed] = parameters(table), parameters(fitted.rows)
+        sizes[line, seed] = parameters(table), fitted.rows[:, 1:].size
         errors[line, seed] = [
             distance(table, nat.table())
             for nat in (fitted, unfitted)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Container, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -35,6 +35,10 @@ class Weighted:
 
     def __getitem__(self, cases: Ints) -> Weighted:
         return Weighted(self.evidence[cases], self.weights[cases])
+
+    def of(self, names: Iterable[str]) -> Weighted:
+        """Return the cases on some of the variables."""
+        return Weighted(self.evidence.of(names), self.weights)
 
     def where(self, kept: Bools) -> Weighted:
         """Return the cases that are marked, with no copy if all are."""
@@ -70,7 +74,7 @@ def read(
 def with_findings(evidence: Evidence, names: Collection[str]) -> Bools:
     """Mark the cases that have a finding on any of `names`."""
     found = np.zeros(len(evidence), dtype=bool)
-    for name, column in zip(evidence.variables, evidence.indices.T, strict=True):
+    for name, column in evidence.columns().items():
         if name in names:
             found |= column != UNOBSERVED
             if name in evidence.weights:
@@ -81,7 +85,7 @@ def with_findings(evidence: Evidence, names: Collection[str]) -> Bools:
 def pattern_of(evidence: Evidence, predicted: Collection[str]) -> Pattern:
     """Return what a plan may assume. Complete columns keep it small however dense the graph is."""
     masked, hard = [], []
-    for name, column in zip(evidence.variables, evidence.indices.T, strict=True):
+    for name, column in evidence.columns().items():
         if name in evidence.weights or column.max() != UNOBSERVED:
             masked.append(name)
         if column.min() != UNOBSERVED and name not in predicted:

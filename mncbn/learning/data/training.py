@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Mapping
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,11 +28,10 @@ _TO_KEEP = (
 )
 
 
-class Prepared(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Prepared(weighted.Weighted):
     """The cases of a table, on variables in the order of its columns."""
 
-    evidence: Evidence
-    weights: Floats
     #: Rows of totals are no cases, and have no label here.
     row_labels: pd.Index[Any]
     #: Why each other column is left out.
@@ -128,7 +127,13 @@ def _rows(
         weights = above(weights, len(index))
     others = as_frame({label: c.column for label, c in table.items() if label not in used}, index)
     batch = Cases(_evidence({}, len(index)), (), index, np.zeros(len(index), bool), others)
-    return index, weighted.read(batch, weights, {})[1].weights
+    checked = weighted.read(batch, weights, {})[1].weights
+    if (total := checked.sum()) < min(2, np.count_nonzero(checked)):
+        warn(
+            f"The weights sum to {total:.3g}, and BIC and smoothing take that as the number of "
+            "cases. If they are shares, multiply them by the size of the sample."
+        )
+    return index, checked
 
 
 def _refuse_thousands(

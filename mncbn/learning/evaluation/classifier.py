@@ -26,9 +26,8 @@ from mncbn.learning.data.totals import above, without_totals
 from mncbn.learning.data.training import prepared, warn_of_left_out
 from mncbn.learning.evaluation.metrics import predicted
 from mncbn.learning.evaluation.refitting import refitted
-from mncbn.learning.structure.candidates import Parents
+from mncbn.learning.structure.candidates import Found, Parents
 from mncbn.learning.structure.constraints import checked_constraints, group_of
-from mncbn.learning.structure.found import Found
 from mncbn.learning.structure.graphs import find_graph
 from mncbn.learning.structure.scores import Scores
 from mncbn.learning.structure.search import Search
@@ -99,7 +98,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             evidence = Evidence(variables, np.column_stack([labels, features.indices]))
             cases = Weighted(evidence, raw.weights)
             settings = LearnSettings(self.smoothing)
-            found, scores, _ = find_graph(cases, "bic", self._search, self._rng(), settings)
+            found, scores = find_graph(cases, "bic", self._search, self._rng(), settings)
             self.network_ = settings.fit(found.network(scores), cases).network
             self._states = np.arange(len(self.classes_))
             self._labels: dict[str, Hashable] = {name: name for name in features.variables}

@@ -77,17 +77,14 @@ def _discovered(
     """
     columns: dict[str, Any] = {}
     asked, bins = Bins.checked(search["bins"], [*raw.evidence.variables, *raw.left_out]), {}
-    for codes, (name, states) in zip(
-        raw.evidence.indices.T, raw.evidence.variables.items(), strict=True
-    ):
+    for name, codes in raw.evidence.columns().items():
         if name in raw.measurements and name != target:
-            if (
-                len(scale := asked.scale(name, raw.measurements[name][train], raw.weights[train]))
-                > 1
-            ):
+            scale = asked.scale(name, raw.measurements[name][train], raw.weights[train])
+            if len(scale) > 1:
                 columns[name], bins[name] = raw.measurements[name], scale
         elif len(set(np.unique(codes[train])) - {UNOBSERVED}) > 1:
-            columns[name] = pd.Categorical.from_codes(codes, pd.Index(list(states)))
+            states = pd.Index(list(raw.evidence.variables[name]))
+            columns[name] = pd.Categorical.from_codes(codes, states)
     table = pd.DataFrame(columns)
     seen = table[train].apply(
         lambda c: c if c.name in bins or c.name == target else c.cat.remove_unused_categories()

@@ -11,14 +11,14 @@ from itertools import compress
 
 import numpy as np
 
-from mncbn.evidence.cases import Cases
 from mncbn.ir.family import Family
 from mncbn.ir.model import model_of
 from mncbn.ir.models.table import Table
 from mncbn.ir.networks.network import Network
 from mncbn.ir.values import Bools, Floats
-from mncbn.learning.parameters.fit import fit
 from mncbn.learning.parameters.independent import countable
+from mncbn.learning.structure.settings import LearnSettings
+from mncbn.learning.weighted import Weighted
 from mncbn.runtime.evidence import UNOBSERVED, Evidence
 
 #: Further runs of EM, where a hidden variable gives it several peaks to end on.
@@ -40,14 +40,9 @@ def refitted(net: Network, whole: Evidence, train: Bools, smoothing: float, seed
         draws = rng.uniform(0.5, 1.5, free.shape) * free  # EM cannot part equal hidden states.
         start[name] = draws / draws.sum(axis=1, keepdims=True)
     parents = {parent for family in families.values() for parent in family.parents}
-    return fit(
-        net.with_params(start),
-        Cases(cases, tuple(cases.variables), None, np.zeros(len(cases), bool)),
-        smoothing=smoothing,
-        restarts=_RESTARTS * any(not _is_gate(start[name]) for name in hidden & parents),
-        seed=seed,
-        progress=False,
-    ).network
+    restarts = _RESTARTS * any(not _is_gate(start[name]) for name in hidden & parents)
+    settings, once = LearnSettings(smoothing), Weighted(cases, np.ones(len(cases)))
+    return settings.fit(net.with_params(start), once, restarts=restarts, seed=seed).network
 
 
 def _is_gate(rows: Floats) -> bool:

@@ -37,7 +37,7 @@ def with_every_decision(
     An independent case is a sequence of one step. `place` names a row for a message.
     """
     evidence = replace(cases.evidence, indices=cases.evidence.indices.copy(order="K"))
-    columns = dict(zip(evidence.variables, evidence.indices.T, strict=True))
+    columns = evidence.columns()
     matters = _ancestors_of_findings(net, cases, weights > 0)
     taken = [name for name in net.decisions if name not in net.final]
     for name in taken:

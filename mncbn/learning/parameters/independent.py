@@ -254,7 +254,7 @@ class _ObservedCounts:
 
     def _met(self, evidence: Evidence) -> Iterator[Ints]:
         """Yield, for each family, the place of the parameter that each case meets."""
-        columns = dict(zip(evidence.variables, evidence.indices.T, strict=True))
+        columns = evidence.columns()
         for family, places in self._places.items():
             cells = np.zeros(len(evidence), np.intp)
             for name, size in zip(family.scope, family.shape, strict=True):

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -27,14 +26,6 @@ _COPIES, _ENOUGH_CASES = 5, 20_000
 _MOST_DRAWS = 200_000
 
 
-class Filled(NamedTuple):
-    """Cases with no blank."""
-
-    cases: Weighted
-    #: The given row that each is a copy of.
-    origins: Ints
-
-
 def has_blanks(cases: Weighted) -> bool:
     """Say whether any cell is blank."""
     return bool((cases.evidence.indices == UNOBSERVED).any())
@@ -42,18 +33,16 @@ def has_blanks(cases: Weighted) -> bool:
 
 def structural_em(
     cases: Weighted,
-    start: Callable[[], Network],
+    net: Network,
     search: Callable[[Weighted], Network],
     rng: np.random.Generator,
     settings: LearnSettings,
-) -> Filled:
+) -> Weighted:
     """Alternate filling and a quick `search`, until the links stay. Return the last filling.
 
-    The caller makes its thorough search on that. Cases with no blank come back as they are.
+    The first filling is from `net`. The caller makes its thorough search on the last.
     """
-    if not has_blanks(cases):
-        return Filled(cases, np.arange(len(cases)))
-    copies = _copies(cases)
+    copies = copies_of(cases)
     origins = np.repeat(np.arange(len(cases)), copies)
     repeated, weights = cases.evidence[origins], (cases.weights / copies)[origins]
 
@@ -65,13 +54,13 @@ def structural_em(
         states = completed(settings.plans(rough.network), repeated, rng)
         return Weighted(Evidence(repeated.variables, states.T), weights)
 
-    filled = filled_by(net := start())
+    filled = filled_by(net)
     for _ in range(_ROUNDS):
         last, net = net, search(filled)
         filled = filled_by(net)
         if links(net) == links(last):
             break
-    return Filled(filled, origins)
+    return filled
 
 
 def links(net: Network) -> set[frozenset[str]]:
@@ -79,7 +68,7 @@ def links(net: Network) -> set[frozenset[str]]:
     return {frozenset((parent, child)) for child in net.variables for parent in net.parents(child)}
 
 
-def _copies(cases: Weighted) -> Ints:
+def copies_of(cases: Weighted) -> Ints:
     """Say how often each row is filled. Equal weights stay equal, which keeps counting quick."""
     total = cases.weights.sum()
     rate = min(max(_ENOUGH_CASES // total, 1), _COPIES, max(_MOST_DRAWS, len(cases)) / total)

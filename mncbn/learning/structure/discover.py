@@ -13,6 +13,7 @@ from mncbn.ir.errors import ModelError, TooLargeError, listing
 from mncbn.ir.networks.dynamic import checked_count, indexed
 from mncbn.learning.parameters.progress import shown
 from mncbn.learning.structure.learn import Learned, report_on
+from mncbn.learning.structure.samples import Sample
 from mncbn.learning.structure.settings import LearnSettings
 
 if TYPE_CHECKING:
@@ -98,10 +99,9 @@ def discover(
     # These import pandas and SciPy.
     from mncbn.evidence.ordering import ordered
     from mncbn.learning.data.training import prepared, warn_of_left_out
-    from mncbn.learning.structure import results
     from mncbn.learning.structure.constraints import checked_constraints
     from mncbn.learning.structure.graphs import Discovery
-    from mncbn.learning.structure.samples import Sample, SequenceSample
+    from mncbn.learning.structure.sequences import SequenceSample
 
     for what, value, known in (
         ("score", score, ("bic", "bdeu")),
@@ -137,18 +137,15 @@ def discover(
     warn_of_left_out(table.left_out)
 
     with shown(progress) as show:
-        discovery = Discovery(
-            sample.cases(names), constraints, score, local == "auto", seed, settings, show
-        )
-        found, scores = discovery.run()
+        discovery = Discovery(sample, names, constraints, score, local == "auto", seed, show)
         confidence = discovery.confidence(resamples)
         show(1, "choosing local models")
-        graph, choices = results.final_models(sample, found, scores, constraints, local == "auto")
+        graph, choices = discovery.models()
     fitted = sample.fit(graph, choices)
-    arcs = results.arcs(graph, found, scores, constraints)
+    arcs = discovery.arcs(graph)
     if resamples:
         pairs = zip(arcs["parent"], arcs["child"], strict=True)
         arcs["confidence"] = np.array([confidence.get(frozenset(pair), 0.0) for pair in pairs])
     report = report_on(fitted.network, choices)
-    total = results.total(fitted.network, choices, score)
+    total = discovery.score(fitted.network, choices)
     return Discovered(**vars(fitted), report=report, score=total, arcs=arcs)

@@ -1,22 +1,28 @@
-"""The search for a graph on cases as they are given: with blanks, and resampled."""
+"""The search for a graph on cases as they are given, and what `discover` says of that graph."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
+import pandas as pd
 
 from mncbn.ir.errors import TooLargeError
+from mncbn.ir.model import model_of
+from mncbn.ir.models.table import Table
+from mncbn.ir.networks.base import BaseNetwork
 from mncbn.ir.networks.network import Network
-from mncbn.learning.families.choice import MOST_ENTRIES
+from mncbn.learning.blas import one_blas_thread
+from mncbn.learning.families.choice import MOST_ENTRIES, choose
+from mncbn.learning.families.counts import Scored, parameter_price
 from mncbn.learning.parameters.progress import Show
 from mncbn.learning.structure import blanks
-from mncbn.learning.structure.constraints import Constraints
-from mncbn.learning.structure.found import Found
-from mncbn.learning.structure.models import uniform
-from mncbn.learning.structure.pruning import pruned_by_observed
-from mncbn.learning.structure.scores import Kind, Scores, arc_cost
+from mncbn.learning.structure.candidates import Found, compact_families
+from mncbn.learning.structure.constraints import Constraints, compelled, members
+from mncbn.learning.structure.pruning import ObservedPruning
+from mncbn.learning.structure.samples import Graph, Sample, uniform
+from mncbn.learning.structure.scores import Kind, Scores, arc_cost, table_bdeu
 from mncbn.learning.structure.search import Search
 from mncbn.learning.structure.settings import LearnSettings
 from mncbn.learning.weighted import Weighted
@@ -35,12 +41,12 @@ def find_graph(
     rng: np.random.Generator,
     settings: LearnSettings,
     prior: float = 0,
-) -> tuple[Found, Scores, blanks.Filled]:
-    """Return the graph, and the filled cases that it was found on. An arc costs `prior` nats."""
+) -> tuple[Found, Scores]:
+    """Return the graph, and the scores of the filled cases. An arc costs `prior` nats."""
+    if not blanks.has_blanks(cases):
+        return search(scores := Scores(cases, kind, prior), None, True), scores
     variables, last = cases.evidence.variables, None
-
-    def empty() -> Network:
-        return Network(variables, {name: uniform(states) for name, states in variables.items()})
+    empty = Network(variables, {name: uniform(states) for name, states in variables.items()})
 
     def quick(filled: Weighted) -> Network:
         nonlocal last
@@ -48,27 +54,30 @@ def find_graph(
         return last.network(scores)
 
     filled = blanks.structural_em(cases, empty, quick, rng, settings)
-    found = search(scores := Scores(filled.cases, kind, prior), last, True)
-    if blanks.has_blanks(cases):
-        found = pruned_by_observed(found, scores, cases, settings)
-    return found, scores, filled
+    found = search(scores := Scores(filled, kind, prior), last, True)
+    if found.constraints:
+        pruning = ObservedPruning(scores, found.constraints, bool(found.compact), cases, settings)
+        found = pruning.pruned(found)
+    return found, scores
 
 
 class Discovery:
-    """`discover`'s searches on one table."""
+    """Searches one sample for its graph. The methods then work from that graph."""
 
     def __init__(
         self,
-        cases: Weighted,
+        sample: Sample,
+        names: list[str],
         constraints: Constraints,
         kind: Kind,
         compact: bool,
         seed: int,
-        settings: LearnSettings,
         show: Show,
     ) -> None:
-        self._cases, self._kind, self._compact = cases, kind, compact
-        self._rng, self._settings, self._show = np.random.default_rng(seed), settings, show
+        """`names` are the variables of `constraints`: the sample's, and any of earlier steps."""
+        self._sample, self._kind, self._compact, self._show = sample, kind, compact, show
+        self._cases = cases = sample.cases(names)
+        self._rng = rng = np.random.default_rng(seed)
         self._prior = arc_cost(len(cases.evidence.variables), float(cases.weights.sum()))
         if blanks.has_blanks(cases):
             # Earlier steps depend on each other. Blanks that were filled as if they did not would
@@ -80,17 +89,17 @@ class Discovery:
             ]
             constraints = constraints._replace(permitted=permitted)
         self._constraints = constraints
-
-    def run(self) -> tuple[Found, Scores]:
-        """Return the graph, and the scores of the filled cases, without the prior over graphs."""
-        found, scores, self._filled = find_graph(
-            self._cases, self._kind, self._search, self._rng, self._settings, self._prior
+        self._found, scores = find_graph(
+            cases, kind, self._search, rng, sample.settings, self._prior
         )
-        return found, Scores(scores.cases, self._kind) if self._prior else scores
+        #: Those of the filled cases, without the prior over graphs.
+        self._scores = Scores(scores.cases, kind) if self._prior else scores
 
     def confidence(self, resamples: int) -> dict[frozenset[str], float]:
-        """After `run`, return the share of resampled tables that link each pair of variables."""
-        (filled, origins), weights = self._filled, self._cases.weights
+        """Return the share of resampled tables that link each pair of variables."""
+        filled, weights = self._scores.cases, self._cases.weights
+        copies = 1 if filled is self._cases else blanks.copies_of(self._cases)
+        origins = np.repeat(np.arange(len(weights)), copies)
         count, seen = int(np.clip(round(weights.sum()), 1, 2**62)), Counter[frozenset[str]]()
         for number in range(resamples):
             times = self._rng.multinomial(count, weights / weights.sum())[origins]
@@ -103,6 +112,63 @@ class Discovery:
             for name, own in zip(scores.names, found.parents, strict=True):
                 seen.update(frozenset((parent, name)) for parent in scores.named(own.group))
         return {pair: times / resamples for pair, times in seen.items()}
+
+    def models(self) -> tuple[Graph, dict[str, Scored]]:
+        """Return the graph, less the arcs that its models have no use for, and those models."""
+        sample, scores = self._sample, self._scores
+        number = {name: scores.names.index(name) for name in sample.variables}
+        groups = [own.group for own in self._found.parents]
+        graph = {name: scores.named(groups[child]) for name, child in number.items()}
+        smoothing = sample.settings.smoothing
+        if not self._compact and self._constraints.past:
+            return (whole := sample.whole_graph(graph)), sample.choices(whole, tables=True)
+        if not self._compact:  # The search's own cases will do, whose blanks are filled already.
+            counts = (scores.counts(child, groups[child]) for child in number.values())
+            return graph, {own.child: choose(own, smoothing, "table") for own in counts}
+        while True:
+            choices, used = sample.choices(whole := sample.whole_graph(graph)), {}
+            for name, child in number.items():
+                # The choice went by BIC, and under BDeu the table may still score more.
+                if scores.kind == "bdeu" and table_bdeu(choices[name].counts) >= choices[name].bic:
+                    choices[name] = choose(choices[name].counts, smoothing, "table")
+                group = scores.group(choices[name].model.parents)
+                used[name] = scores.named(group | self._constraints.required[child])
+            if used == graph:
+                return whole, choices
+            graph = used
+
+    def score(self, net: BaseNetwork, choices: Mapping[str, Scored]) -> float:
+        """Add up the scores. That of a model that is no table is its BIC under either kind."""
+        score = 0.0
+        for key, (model, bic, counts) in choices.items():
+            family = model_of(net).families[key]
+            if self._kind == "bdeu" and isinstance(model, Table):
+                score += table_bdeu(counts.over(model.parents))
+            else:
+                # A required cause has parameters, even if the model has no use for it.
+                idle = family.num_parameters - model._resolve(key, family.variables).num_parameters
+                score += bic - parameter_price(counts.weights.sum()) * idle
+        return score
+
+    @one_blas_thread()
+    def arcs(self, graph: Graph) -> pd.DataFrame:
+        """List the arcs by their children's names, and then their parents'."""
+        scores, names = self._scores, self._scores.names
+        groups = [scores.group(graph.get(name, ())) for name in names]
+        sure, rows = compelled(groups, self._constraints), []
+
+        def best(child: int, group: int) -> float:
+            pool = group if self._found.parents[child].model else 0
+            others = compact_families(scores, child, pool, 0, len(names))
+            return max([scores.of(child, group), *(other.score for other in others)])
+
+        for child, group in enumerate(groups):
+            whole = best(child, group)
+            for parent in members(group):
+                gain = whole - best(child, group ^ 1 << parent)
+                rows.append((names[parent], names[child], gain, (parent, child) in sure))
+        table = pd.DataFrame(rows, columns=["parent", "child", "gain", "directed"])
+        return table.astype({"gain": float, "directed": bool})
 
     def _search(self, scores: Scores, last: Found | None, final: bool, text: str = "") -> Found:
         for child, group in enumerate(self._constraints.required):

@@ -20,7 +20,7 @@ from mncbn.ir.scales import Scale
 from mncbn.learning.families.choice import table_bic
 from mncbn.learning.families.counts import Scored
 from mncbn.learning.parameters.fit import Fit
-from mncbn.learning.structure.models import Graph
+from mncbn.learning.structure.samples import Graph, Sample
 from mncbn.learning.structure.settings import LearnSettings
 
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ def learn(
     from mncbn.evidence.columns import gather
     from mncbn.evidence.ordering import ordered
     from mncbn.learning.data.training import named
-    from mncbn.learning.structure.samples import Sample, SequenceSample
+    from mncbn.learning.structure.sequences import SequenceSample
 
     settings = LearnSettings(
         smoothing, max_iterations, tolerance, progress, backend, memory_limit, max_flops
@@ -117,12 +117,8 @@ def learn(
             )
 
     table = named(cases, names, bins, weights)
-    if over_time:
-        sample: Sample = SequenceSample(
-            table, settings, ordered(cases, by, table.evidence.variables)
-        )
-    else:
-        sample = Sample(table, settings)
+    order = ordered(cases, by, table.evidence.variables) if over_time else None
+    sample = SequenceSample(table, settings, order) if order else Sample(table, settings)
     # An earlier step may be listed with no parents, as any root may.
     graph = {name: own for name, own in graph.items() if own or lag_of(name) <= 0}
     graph = sample.whole_graph({**dict.fromkeys(names, ()), **graph})

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import networkx as nx
@@ -18,9 +18,8 @@ import numpy as np
 from mncbn.ir.request import Question
 from mncbn.ir.values import Floats
 from mncbn.learning.families.choice import MOST_ENTRIES, TIE
-from mncbn.learning.structure.candidates import Parents
+from mncbn.learning.structure.candidates import Found, Parents, compact_families
 from mncbn.learning.structure.constraints import Constraints, compelled, group_of, members
-from mncbn.learning.structure.found import Found, compact_families, local_model
 from mncbn.learning.structure.scores import Scores
 from mncbn.learning.structure.settings import LearnSettings
 from mncbn.learning.weighted import Weighted
@@ -50,26 +49,20 @@ class Pruning:
         self._free = constraints._replace(required=[0] * count, permitted=[-1] * count)
         self.family = functools.cache(self._family)
 
-    def without_needless_triangles(self, found: Found) -> Found:
-        """Delete each arc that is there only to give a compact family its form."""
+    def gains(self, found: Found, deletions: list[Deletion]) -> dict[Deletion, float]:
+        """Judge the arcs in doubt: each may be there only to give a compact family its form."""
+        compact = found.compact
+        return {
+            d: self.gain(d)
+            for d in deletions
+            if d.colliders and compact & (d.colliders | 1 << d.child | 1 << d.parent)
+        }
 
-        def gains(found: Found, deletions: list[Deletion]) -> dict[Deletion, float]:
-            compact = found.compact
-            return {
-                d: self.gain(d)
-                for d in deletions
-                if d.colliders and compact & (d.colliders | 1 << d.child | 1 << d.parent)
-            }
-
-        return self.pruned(found, gains) if found.compact else found
-
-    def pruned(
-        self, found: Found, gains: Callable[[Found, list[Deletion]], dict[Deletion, float]]
-    ) -> Found:
-        """Delete the arcs that gain nothing, the worst first. `gains` omits those beyond doubt."""
+    def pruned(self, found: Found) -> Found:
+        """Delete the arcs in doubt that gain nothing, the worst first."""
         while True:
             deletions, undirected = self._deletions(found)
-            judged, touched = gains(found, deletions), 0
+            judged, touched = self.gains(found, deletions), 0
             for deletion in sorted((d for d in judged if judged[d] < 1e-6), key=judged.__getitem__):
                 # Of two arcs that stand in for each other, the second is judged anew.
                 ends = 1 << deletion.child | 1 << deletion.parent
@@ -159,17 +152,7 @@ def _without_colliders(links: nx.Graph, first: list[int], order: Sequence[int]) 
         yield variable
 
 
-def pruned_by_observed(
-    found: Found, scores: Scores, cases: Weighted, settings: LearnSettings
-) -> Found:
-    """Keep the arcs that gain on `cases`, which `scores` has with their blanks filled."""
-    if found.constraints is None:
-        return found
-    pruning = Pruning(scores, found.constraints, compact=bool(found.compact))
-    return pruning.pruned(found, _ObservedGains(pruning, scores, cases, settings).gains)
-
-
-class _ObservedGains:
+class ObservedPruning(Pruning):
     """Judges weak arcs by the likelihood of the cells that were observed.
 
     Blanks are drawn from a network that has the arc, so they repeat whatever chance put into it,
@@ -178,10 +161,16 @@ class _ObservedGains:
     """
 
     def __init__(
-        self, pruning: Pruning, scores: Scores, cases: Weighted, settings: LearnSettings
+        self,
+        scores: Scores,
+        constraints: Constraints,
+        compact: bool,
+        cases: Weighted,
+        settings: LearnSettings,
     ) -> None:
-        self._pruning, self._scores, self._evidence = pruning, scores, cases.evidence
-        self._names, self._weights, self._settings = scores.names, cases.weights, settings
+        """`scores` has the `cases` with their blanks filled."""
+        super().__init__(scores, constraints, compact)
+        self._evidence, self._weights, self._settings = cases.evidence, cases.weights, settings
         self._tables = functools.cache(self._table)
 
     def gains(self, found: Found, deletions: list[Deletion]) -> dict[Deletion, float]:
@@ -194,7 +183,7 @@ class _ObservedGains:
                 continue
             ratios = self._tables(child, group, group) / self._tables(child, deletion.given, group)
             filled = float(np.vdot(self._scores.counts(child, group).table(), np.log(ratios)))
-            price = filled - self._pruning.gain(deletion)
+            price = filled - self.gain(deletion)
             # The cases that have the whole family give about their share of the fit.
             whole = (self._evidence.indices[:, axes] != UNOBSERVED).all(axis=1)
             if not whole.all() and filled * np.average(whole, weights=self._weights) ** 2 < price:
@@ -213,8 +202,8 @@ class _ObservedGains:
 
     def _table(self, child: int, group: int, over: int) -> Floats:
         """Return the best model with the parents `group`, as a table with the parents `over`."""
-        name, variables = self._names[child], self._evidence.variables
-        model = local_model(self._scores, child, self._pruning.family(child, group))
+        name, variables = self._scores.names[child], self._evidence.variables
+        model = self.family(child, group).local_model(self._scores, child)
         family, axes = model._resolve(name, variables), (*self._scores.named(over), name)
         table = family.table().transpose([family.scope.index(n) for n in axes if n in family.scope])
         absent = [axis for axis, other in enumerate(axes) if other not in family.scope]
@@ -232,7 +221,7 @@ class _ObservedGains:
             return
         evidence, plans = self._evidence, self._settings.plans(found.network(self._scores))
         scopes = [(*members(group), child) for child, group in families]
-        question = Question(beliefs=tuple(tuple(self._names[n] for n in s) for s in scopes))
+        question = Question(beliefs=tuple(tuple(self._scores.names[n] for n in s) for s in scopes))
         ends = np.cumsum([self._scores.sizes[list(scope)].prod() for scope in scopes])
 
         def posteriors(cases: Evidence) -> list[Floats]:

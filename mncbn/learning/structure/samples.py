@@ -1,52 +1,49 @@
-"""What `learn` and `discover` learn from: independent cases, or sequences."""
+"""Independent cases, and the local models that they give a graph. That is all of `learn`."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
-import pandas as pd
 
-from mncbn.evidence.ordering import Order
-from mncbn.evidence.spelling import unused
-from mncbn.ir.errors import EvidenceError, ModelError, warn
 from mncbn.ir.models.base import LocalModel
-from mncbn.ir.networks.dynamic import DynamicNetwork, indexed, lag_of, split_index
+from mncbn.ir.models.table import Table
+from mncbn.ir.networks.dynamic import DynamicNetwork, split_index
 from mncbn.ir.networks.network import Network
-from mncbn.learning.data.training import Prepared
-from mncbn.learning.families.choice import choose
-from mncbn.learning.families.counts import Scored
+from mncbn.learning.blas import one_blas_thread
+from mncbn.learning.families.choice import Effort, choose, table_bic
+from mncbn.learning.families.counts import Counts, Scored
 from mncbn.learning.families.parents import with_parents
 from mncbn.learning.parameters.fit import Fit
-from mncbn.learning.parameters.over_time import SequenceData
-from mncbn.learning.structure.models import Graph, LocalModels, counted, uniform
+from mncbn.learning.structure import blanks
 from mncbn.learning.structure.settings import LearnSettings
 from mncbn.learning.weighted import Weighted
-from mncbn.runtime.evidence import UNOBSERVED, Evidence
+from mncbn.runtime.evidence import UNOBSERVED
+
+#: Each variable's parents.
+Graph = Mapping[str, tuple[str, ...]]
+
+#: It takes many cases to tell a NAT from a noisy-MAX, and long to fit one. So NATs are tried for
+#: this many families, the strongest, or for one in so many cases if that is more.
+_NAT_FAMILIES, _CASES_EACH = 12, 25
 
 
 class Sample:
-    """Independent cases."""
+    """Chooses models on some cases. The result depends on nothing else but the graph."""
 
-    def __init__(self, table: Prepared, settings: LearnSettings) -> None:
-        self.variables, self.settings = table.evidence.variables, settings
-        self._rows = rows = Weighted(table.evidence, table.weights)
-        if (total := rows.weights.sum()) < min(2, np.count_nonzero(rows.weights)):
-            warn(
-                f"The weights sum to {total:.3g}, and BIC and smoothing take that as the number of "
-                "cases. If they are shares, multiply them by the size of the sample."
-            )
-        self._models = LocalModels(rows.where(rows.weights > 0), settings)
+    def __init__(self, cases: Weighted, settings: LearnSettings) -> None:
+        self.variables, self.settings, self._rows = cases.evidence.variables, settings, cases
+        self._known: dict[tuple[str, tuple[str, ...], Effort], Scored] = {}
 
     def cases(self, names: Iterable[str]) -> Weighted:
         """Return the cases that have any weight, on the variables `names`."""
-        rows = self._rows
-        return Weighted(rows.evidence.of(names), rows.weights).where(rows.weights > 0)
+        return self._rows.of(names).where(self._rows.weights > 0)
 
     def choices(self, graph: Graph, tables: bool = False) -> dict[str, Scored]:
         """Choose each family's model, or with `tables` only count it."""
-        return self._models.of(graph, graph, tables)
+        return self._choices(graph, graph, tables)
 
     def whole_graph(self, graph: Graph) -> Graph:
         """Add the families that a graph implies."""
@@ -71,101 +68,54 @@ class Sample:
             for name, parents in graph.items()
         }
 
+    @one_blas_thread()
+    def _choices(self, graph: Graph, wanted: Collection[str], tables: bool) -> dict[str, Scored]:
+        """Return the choices for the variables `wanted`. Those that `graph` lacks are roots."""
+        # The draws that fill blanks go by the order of the variables, which must play no part.
+        given = filled = self.cases(sorted(self.variables))
+        if blanks.has_blanks(given):
+            quick, rng = partial(_quick_network, graph), np.random.default_rng(0)
+            filled = blanks.structural_em(given, quick(given), quick, rng, self.settings)
+        known = self._known if filled is given else {}
+        counts = {name: counted(filled, name, graph[name]) for name in wanted}
 
-class SequenceSample(Sample):
-    """Sequences. Models are chosen on windows: each step, with the earlier ones beside it.
+        def choice(name: str, effort: Effort) -> Scored:
+            if (key := (name, graph[name], effort)) not in known:
+                known[key] = choose(counts[name], self.settings.smoothing, effort)
+            return known[key]
 
-    A graph has the keys of a `DynamicNetwork`'s `params`, so `x[0]` is an initial model.
+        def strength(name: str) -> tuple[float, str]:
+            return choice(name, "quick").bic - table_bic(counts[name].over(())), name
+
+        if tables:
+            return {name: choice(name, "table") for name in wanted}
+        strong = [name for name in wanted if len(counts[name].parents) > 1]
+        if len(strong) > (most := max(_NAT_FAMILIES, int(given.weights.sum() // _CASES_EACH))):
+            strong = sorted(strong, key=strength)[-most:]
+        return {name: choice(name, "all" if name in strong else "trees") for name in wanted}
+
+
+def _quick_network(graph: Graph, cases: Weighted) -> Network:
+    variables = cases.evidence.variables
+    counts = (counted(cases, name, graph.get(name, ())) for name in variables)
+    return Network(variables, {c.child: choose(c, 0.5, "quick").model for c in counts})
+
+
+def counted(cases: Weighted, child: str, parents: tuple[str, ...]) -> Counts:
+    """Count the cases that show the whole family, scaled up to the weight of all cases.
+
+    Fewer counts would choose too small a model, and blanks filled from it would confirm it.
+    A variable of one state can neither tell nor be told anything, so its arcs are left out.
     """
+    variables = cases.evidence.variables
+    parents = tuple(p for p in parents if min(len(variables[p]), len(variables[child])) > 1)
+    codes, weights = cases.evidence.of([*parents, child]).indices.T, cases.weights
+    if not (whole := (codes != UNOBSERVED).all(axis=0)).all():
+        codes, weights = codes[:, whole], weights[whole]
+        weights = weights / weights.sum() * cases.weights.sum()
+    return Counts.of_cases(child, parents, variables, codes, weights)
 
-    def __init__(self, table: Prepared, settings: LearnSettings, order: Order) -> None:
-        super().__init__(table, settings)
-        variables, count = self.variables, len(table.row_labels)
-        self._by = unused("sequence" if order.by is None else str(order.by), variables)
-        columns: dict[str, object] = {
-            name: pd.Categorical.from_codes(codes, pd.Index(list(states)))
-            for (name, states), codes in zip(
-                variables.items(), table.evidence.indices.T, strict=True
-            )
-        }
-        columns[self._by] = pd.Index(order.labels if order.by else [0])[order.codes[:count]]
-        if order.numbers is not None:
-            columns[unused("step", variables)] = order.numbers[:count] + order.first_step
-        self._table = pd.DataFrame(columns, index=table.row_labels)
 
-        roots = {name: uniform(states) for name, states in variables.items()}
-        net, options = (
-            DynamicNetwork(variables, roots),
-            settings.plans(Network(variables, roots)).options,
-        )
-        # This refuses, before the search, repeated steps and weights that vary within a sequence.
-        data = SequenceData(net, self._table, self._by, table.weights, options)
-        rows = data.cases.codes.argsort(kind="stable")
-        #: Each sequence's steps in turn, and their numbers.
-        self._rows_in_order = Weighted(data.cases.evidence[rows], data.cases.weights[rows])
-        self._steps = data.source.sequences.steps[rows]
-
-    def cases(self, names: Iterable[str]) -> Weighted:
-        lag = max(map(lag_of, names := list(names)))
-        windows = self._windows(names, lag, np.inf)
-        if not len(windows):
-            raise EvidenceError(
-                f"A lag of {lag:,} needs a sequence of more than {lag:,} steps, and there is none."
-            )
-        return windows
-
-    def choices(self, graph: Graph, tables: bool = False) -> dict[str, Scored]:
-        """Each model is chosen on all the steps that it serves, whatever the others' lags."""
-        longest = {name: max(map(lag_of, graph[name]), default=0) for name in self.variables}
-        choices: dict[str, Scored] = {}
-        for lag in sorted(set(longest.values())):
-            # The other families help to fill blanks, as far as these windows reach.
-            near = {n: tuple(p for p in graph[n] if lag_of(p) <= lag) for n in self.variables}
-            windows = self.cases(sorted(set(near).union(*near.values())))
-            wanted = [name for name in near if longest[name] == lag]
-            choices |= LocalModels(windows, self.settings).of(near, wanted, tables)
-        for key, parents in graph.items():
-            name, step = split_index(key)
-            if step is not None:
-                # A variable's only initial model serves all the steps before its longest lag.
-                end = step + 1 if indexed(name, 1) in graph else longest[name]
-                counts = counted(self._windows([*parents, name], step, end), name, parents)
-                choices[key] = choose(counts, self.settings.smoothing, "table" if tables else "all")
-        return choices
-
-    def whole_graph(self, graph: Graph) -> Graph:
-        """An initial model that `graph` lacks has its variable's parents in the same step."""
-        for key in graph.keys() - self.variables:
-            name, step = split_index(key)
-            if step and (step < 0 or (step > 1 and indexed(name, step - 1) not in graph)):
-                raise ModelError(
-                    f"The graph gives parents to {key!r}. Give them to {name!r}, or to its initial "
-                    f"models, which count up from {indexed(name, 0)!r}.",
-                    key,
-                )
-        initial = {
-            indexed(name, 0): tuple(parent for parent in graph[name] if not lag_of(parent))
-            for name in self.variables
-            if any(map(lag_of, graph[name]))
-        }
-        return {**graph, **{key: own for key, own in initial.items() if key not in graph}}
-
-    def network(self, graph: Graph, models: Mapping[str, LocalModel]) -> DynamicNetwork:
-        written, initial = self._on_graph(graph, models), dict[str, list[LocalModel]]()
-        for key in sorted(written.keys() - self.variables, key=split_index):
-            initial.setdefault(split_index(key)[0], []).append(written.pop(key))
-        return DynamicNetwork(self.variables, written, initial)
-
-    def fit(self, graph: Graph, choices: Mapping[str, Scored]) -> Fit:
-        net = self.network(graph, {key: own.model for key, own in choices.items()})
-        return self.settings.fit(net, self._table, by=self._by, weights=self._rows.weights)
-
-    def _windows(self, names: list[str], first: int, end: float) -> Weighted:
-        """Return the steps from `first` up to `end`. No name may lag by more than `first`."""
-        given, steps = self._rows_in_order, self._steps
-        seen = (given.evidence.indices != UNOBSERVED).any(axis=1) & (given.weights > 0)
-        rows = np.flatnonzero(seen & (first <= steps) & (steps < end))
-        columns = dict(zip(self.variables, given.evidence.indices.T, strict=True))
-        indices = np.array([columns[split_index(n)[0]][rows - lag_of(n)] for n in names]).T
-        variables = {name: self.variables[split_index(name)[0]] for name in names}
-        return Weighted(Evidence(variables, indices), given.weights[rows])
+def uniform(states: tuple[str, ...]) -> Table:
+    """Return the model of a root whose states are equally likely."""
+    return Table(np.full(len(states), 1 / len(states)))

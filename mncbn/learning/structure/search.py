@@ -15,9 +15,8 @@ import numpy as np
 
 from mncbn.learning.blas import one_blas_thread
 from mncbn.learning.families import choice
-from mncbn.learning.structure.candidates import TIE, Parents, ParentSearch
+from mncbn.learning.structure.candidates import TIE, Found, Parents, ParentSearch, compact_families
 from mncbn.learning.structure.constraints import Constraints, group_of, members
-from mncbn.learning.structure.found import Found, compact_families
 from mncbn.learning.structure.orders import VariableOrder, children, crossed, total
 from mncbn.learning.structure.pruning import Pruning
 from mncbn.learning.structure.scores import Scores
@@ -86,7 +85,7 @@ class Search:
         self._settle(self._compact)
         found = Found(order.graph(), order.variables(), self._constraints)
         pruning = Pruning(self.scores, self._constraints, compact=True)
-        return pruning.without_needless_triangles(found)
+        return pruning.pruned(found) if found.compact else found
 
     def _restarted(
         self, best: list[Parents], starts: int, advance: Callable[[], None]

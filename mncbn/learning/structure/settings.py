@@ -12,7 +12,6 @@ from mncbn.ir.networks.dynamic import DynamicNetwork
 from mncbn.ir.networks.network import Network
 from mncbn.learning.parameters import processes
 from mncbn.learning.parameters.fit import Fit, fit
-from mncbn.learning.parameters.settings import FitSettings
 from mncbn.learning.weighted import Weighted
 from mncbn.planning.plans import Plans
 from mncbn.programs.compile import compile
@@ -37,10 +36,8 @@ class LearnSettings:
                 f"{call} runs in one process, and here jax.distributed has joined several. Learn "
                 "from a sample beforehand, and then fit that network to all of the cases."
             )
-        FitSettings(
-            smoothing=self.smoothing, max_iterations=self.max_iterations, tolerance=self.tolerance
-        )
-        self.plans(Network({"any": ["state"]}, {"any": Table([1])}))
+        trial = Network({"any": ["state"]}, {"any": Table([1])})
+        self.fit(trial, {"any": ["state"]}, progress=False)
 
     def fit(self, net: Network | DynamicNetwork, cases: Any, **more: Any) -> Fit:
         """Fit the parameters to a table, or to `Weighted` cases."""

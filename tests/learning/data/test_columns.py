@@ -356,7 +356,8 @@ def test_a_state_that_occurs_twice_is_no_slip_in_a_fold(run):
 @pytest.mark.parametrize("name", ["breast-cancer.csv", "soybean.csv", "vote.csv", "alarm.csv.gz"])
 def test_real_tables_are_read_as_they_stand(name):
     table = mncbn.read_cases(data_path(f"cases/{name}"))
-    evidence, _, _, left_out, _ = prepared(table, None)
+    found = prepared(table, None)
+    evidence, left_out = found.evidence, found.left_out
     assert not left_out
     for codes, (column, states) in zip(evidence.indices.T, evidence.variables.items(), strict=True):
         assert np.array([*states, "?"])[codes].tolist() == table[column].tolist()

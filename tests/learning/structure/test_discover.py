@@ -12,11 +12,10 @@ from scipy.special import gammaln
 
 import mncbn
 from mncbn import ModelError, NoisyOr, Table
-from mncbn.learning.structure.candidates import Parents
+from mncbn.learning.structure.candidates import Found, Parents
 from mncbn.learning.structure.constraints import checked_constraints, compelled, group_of
-from mncbn.learning.structure.found import Found
 from mncbn.learning.structure.graphs import find_graph
-from mncbn.learning.structure.pruning import Deletion, Pruning, _ObservedGains
+from mncbn.learning.structure.pruning import Deletion, ObservedPruning
 from mncbn.learning.structure.settings import LearnSettings
 from mncbn.learning.weighted import Weighted
 from mncbn.queries.sample import completed
@@ -244,9 +243,8 @@ def test_a_doubtful_arc_gains_what_it_adds_to_the_observed_likelihood(seed):
     evidence = Evidence(dict.fromkeys(cases, tuple(BINARY)), codes.T)
     triangle = Found([Parents(0, group) for group in (0, 0b1, 0b11)], [0, 1, 2])
     given, settings = Weighted(evidence, np.ones(len(cases))), LearnSettings()
-    _, scores, _ = find_graph(given, "bic", lambda *_: triangle, np.random.default_rng(0), settings)
-    pruning = Pruning(scores, checked_constraints(list(cases), {}), compact=False)
-    judge = _ObservedGains(pruning, scores, given, settings)
+    _, scores = find_graph(given, "bic", lambda *_: triangle, np.random.default_rng(0), settings)
+    judge = ObservedPruning(scores, checked_constraints(list(cases), {}), False, given, settings)
     (gain,) = judge.gains(triangle, [Deletion(2, 0, 0b10, 0)]).values()
 
     def table(*axes):
