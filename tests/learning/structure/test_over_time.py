@@ -89,8 +89,9 @@ def test_the_score_covers_every_step_of_every_variable(local):
 
 
 def test_a_long_lag_takes_no_cases_from_the_other_families():
-    table = drawn(0, steps=400, n=1)
-    learned = mncbn.learn({"y": ["x"], "z": ["y[-398]"]}, table)
+    # Of some 600 steps, only the last two of the first sequence have a step 6 before them.
+    table = drawn(0, steps=8, n=100).query("step < 6 or sequence == 0")
+    learned = mncbn.learn({"y": ["x"], "z": ["y[-6]"]}, table)
     assert learned.network.table("y") == pytest.approx(NET.table("y"), abs=0.1)
     alone = mncbn.learn({"y": ["x"]}, table)
     assert learned.report.loc["y", "bic"] == pytest.approx(alone.report.loc["y", "bic"])
