@@ -94,6 +94,8 @@ class Tape(NamedTuple):
     #: The arenas that the memory limit has room for, and the threads to use in all.
     workers: int
     threads: int
+    #: What the arenas start at a multiple of, in bytes. They may take up to twice that more.
+    alignment: int = 64
 
 
 @dataclass(frozen=True, eq=False)

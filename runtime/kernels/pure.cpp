@@ -28,13 +28,14 @@ constexpr Index kSpareBytes = Index{1} << 27;
 
 class Memory {
   public:
-    explicit Memory(Index bytes) {
+    Memory(Index bytes, Index room) {
         {
             std::lock_guard lock(mutex());
             std::swap(own_, spare());
         }
         if (own_.size >= bytes) return;
-        const Index unit = bytes > kHugePage / 8 ? kHugePage : kLineBytes;
+        const Index unit =
+            bytes > kHugePage / 8 && room - bytes > 32 * kHugePage ? kHugePage : kLineBytes;
         bytes += -bytes & (unit - 1);
         own_ = {std::unique_ptr<char[]>(new char[bytes + unit]), bytes, unit};
 #ifdef MADV_HUGEPAGE  // Huge pages spread an arena evenly over the cache.
@@ -193,7 +194,7 @@ PureTape::Verdict PureTape::attempt(const Request& request, double floor, double
     };
     Index sums = 0;
     for (const Port& port : request.results) sums += bytes_of_sum(port);
-    Memory memory(kPlanes * plane + dealer.workers * sums);
+    Memory memory(kPlanes * plane + dealer.workers * sums, request.room);
     std::vector<PureCall> calls(dealer.workers, call);
     char* next = memory.data() + kPlanes * plane;
     for (PureCall& own : calls) {

@@ -45,7 +45,7 @@ class Generated(NamedTuple):
         code, target, chunk, threads = self
         size = target.itemsize
         if isinstance(code, Tape):
-            fixed = (code.shared_size + code.once_size) * size
+            fixed = (code.shared_size + code.once_size) * size + 2 * code.alignment
             return Memory(fixed, code.lanes, code.arena_size * size, code.workers, limit)
         needs = packed.footprint
         circuits = [k.circuit for k in code.per_case.kernels if isinstance(k, RunCircuit)]

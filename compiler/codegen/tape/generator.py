@@ -20,6 +20,8 @@ from mncbn.ir.plan.tape import Tape
 _LINE_BYTES = 64
 #: The first instruction set whose vectors are that wide. Before it, large blocks take half.
 _WHOLE_LINES = 2
+#: Huge pages spread an arena evenly over the cache. They are taken if so much memory is to spare.
+_HUGE_PAGE, _AMPLE = 2**21, 2**26
 #: Likelihoods become an array of masks, for as many cases as fit this many bytes.
 _CHUNK_BYTES = 2**26
 #: A case whose arrays all fit this many bytes would not repay the time to lay them out well.
@@ -36,6 +38,8 @@ def for_native(packed: PackedPlan, target: Target, limits: Limits, settings: Set
             if tape.lanes == 1 and tape.arena_size * itemsize > settings.most_arena_bytes:
                 workers = 1
             room -= workers * tape.arena_size * itemsize
+            if tape.lanes > 1 and 8 * tape.arena_size * itemsize > _HUGE_PAGE and room > _AMPLE:
+                tape, room = tape._replace(alignment=_HUGE_PAGE), room - 2 * _HUGE_PAGE
             rows = sum(sum(port.sizes) for port in packed.operands if port.per_case)
             blocks = min(room, _CHUNK_BYTES) // (2 * max(rows, 1) * itemsize * tape.lanes)
             chunk = min(max(blocks, 1) * tape.lanes, settings.most_cases)

@@ -22,8 +22,6 @@ _LINE_BYTES = 64
 _NO_ROWS = np.zeros(0, np.intp)
 #: The process keeps one scratch region up to this size, since fresh pages are slow to touch.
 _SPARE_BYTES = 2**27
-#: NumPy asks for huge pages from twice this size. They spread an arena evenly over the cache.
-_HUGE_PAGE = 2**21
 _spare = deque[Result](maxlen=1)
 
 
@@ -87,7 +85,7 @@ class NativeExecutor(Executor):
         if self._wide:
             values, scratch, exponents = self._wide_regions(values, workers)
         else:
-            scratch = _scratch(workers * self._arena_bytes, width)
+            scratch = _scratch(workers * self._arena_bytes, tape.alignment)
         masks, count = rows[1] if len(rows) == 2 else np.concatenate(rows), out[0].shape[1]
         sizes = (count, workers, tape.threads, exponents)
         _kernels.run(self._loaded, values, scratch, operands, masks, results, *sizes, *loop)
@@ -116,13 +114,12 @@ def _in_lines(size: int) -> int:
     return -(-size // _LINE_BYTES) * _LINE_BYTES
 
 
-def _scratch(size: int, cases: int) -> Result:
+def _scratch(size: int, alignment: int) -> Result:
+    """NumPy asks the system for huge pages from 4 MiB on, which aligning to one reaches."""
     with contextlib.suppress(IndexError):
         if len(spare := _spare.pop()) >= size:
             return spare
-    if cases > 1 and size > _HUGE_PAGE // 8:
-        return _aligned(-(-size // _HUGE_PAGE) * _HUGE_PAGE, _HUGE_PAGE)
-    return _aligned(size)
+    return _aligned(size + -size % alignment, alignment)
 
 
 def _aligned(size: int, alignment: int = _LINE_BYTES) -> Result:
