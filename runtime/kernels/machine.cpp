@@ -86,6 +86,15 @@ void check_result(const Tape& tape, const Call& call, const Step& step) {
             "A result's rows are not contiguous.");
 }
 
+// The bytes of a block's states, if they stand case by case and a good part of them is read.
+Index bytes_to_turn(const Tape& tape, const Call& call) {
+    if (call.operands.empty() || tape.lanes % 16) return 0;
+    const Matrix& states = call.operands[0];
+    const Index bytes = states.rows * states.itemsize, masks = call.mask_rows.size();
+    const bool pays = states.integer && states.row_stride == states.itemsize && bytes >= 16;
+    return pays && states.rows <= 4 * masks ? bytes * tape.lanes : 0;
+}
+
 // Points the lagged matrices of a worker's copy `columns` further along than the caller's.
 void shift(std::vector<Matrix>& own, const std::vector<Matrix>& given, Index columns) {
     for (std::size_t at = 0; at < own.size(); ++at) {
@@ -209,9 +218,13 @@ bool run_cases(const Tape& tape, const Call& call) {
     // If sequences end early, each worker moves the lagged matrices in a copy of its own.
     std::vector<Call> copies(counts.front() == counts.back() ? 0 : workers, call);
 
+    const Index to_turn = bytes_to_turn(tape, call);
+    std::vector<char> turned(workers * to_turn);
+
     Machine machine(call);
     in_parallel(workers, [&](Index worker) {
         Frame frame = frame_of(worker);
+        if (to_turn) frame.turned = turned.data() + worker * to_turn;
         if (!copies.empty()) frame.call = &copies[worker];
         Index shifted = 0;
         dealer.deal(worker, [&](Index share) {

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <stdexcept>
 #include <string>
+#include <utility>
 
 #include "tape.hpp"
 
@@ -221,6 +222,7 @@ class Reader {
         step.work = step.rows = word(1);
         if (step.op == Op::Load) {
             step.member = word();
+            step.first_load = step.port == 0 && !std::exchange(loaded_, true);
         } else {
             step.output = one_of(Output::Sum);
         }
@@ -265,7 +267,7 @@ class Reader {
     const std::vector<std::uint32_t>& terms_;
     Index item_, scratch_bytes_ = 0;
     std::size_t isa_, position_ = 0;
-    bool wide_;
+    bool wide_, loaded_ = false;
     Tape tape_{};
 };
 

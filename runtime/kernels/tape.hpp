@@ -110,6 +110,8 @@ struct Frame {
     bool first_block;
     // In wide numbers, the bytes from any mantissa to its exponent.
     Index exponents = 0;
+    // Room for the block's states in the first operand, row by row, if they are worth turning.
+    char* turned = nullptr;
 
     char* at(Address address) const {
         return regions[static_cast<int>(address.region)] + address.offset;
@@ -159,6 +161,8 @@ struct Step {
     // Load and Store move `rows` rows from `row` of a port. A mask is the port's `member`.
     Index port = 0, row = 0, rows = 0, member = 0;
     Output output = Output::Plain;
+    // Whether this is the first load from the first operand.
+    bool first_load = false;
 
     // Select and Digit take the state `joint / stride % size`.
     Index stride = 1, size = 1;

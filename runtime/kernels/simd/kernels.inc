@@ -124,7 +124,33 @@ void choose(const Step& step, const Arrays& arrays, const Frame& frame) {
 
 template <class Position, class T>
 inline void gather(const char* from, Index stride, Index count, T* found) {
+    if (stride == sizeof(Position)) {  // The compiler vectorises this copy of the loop.
+        for (Index lane = 0; lane < count; ++lane)
+            found[lane] = read<Position>(from + lane * sizeof(Position));
+        return;
+    }
     for (Index lane = 0; lane < count; ++lane) found[lane] = read<Position>(from + lane * stride);
+}
+
+// Reads a mask's position in each case. If those stand case by case, a block's first load turns
+// them all, so that the later ones need not go through the cache line of every case.
+template <class Position>
+void read_positions(const Step& step, const Matrix& from, const Frame& frame, std::int32_t* found) {
+    constexpr Index kItem = sizeof(Position), kSide = Square<Position, 16>::kSide;
+    const Index stride = from.column_stride, row = frame.call->mask_rows[step.member];
+    const char* block = from.data + frame.first * stride;
+    if (!frame.turned || step.port || frame.live < step.width) {
+        return gather<Position>(block + row * from.row_stride, stride, frame.live, found);
+    }
+    const Index between = step.width * kItem;
+    for (Index lane = 0; step.first_load && lane < step.width; lane += kSide) {
+        for (Index done = 0; done < from.rows; done += kSide) {
+            const Index first = std::min(done, from.rows - kSide);
+            Square<Position, 16>::move(block + lane * stride + first * kItem, stride,
+                                       frame.turned + first * between + lane * kItem, between);
+        }
+    }
+    gather<Position>(frame.turned + row * between, kItem, step.width, found);
 }
 
 // The lanes past the last case get zeros, or masks with no finding.
@@ -149,13 +175,12 @@ void load(const Step& step, const Arrays& arrays, const Frame& frame) {
         }
         return;
     }
-    data += frame.call->mask_rows[step.member] * from.row_stride;
     std::int32_t positions[kMostLanes];
     switch (from.itemsize) {
-        case 1: gather<std::int8_t>(data, stride, live, positions); break;
-        case 2: gather<std::int16_t>(data, stride, live, positions); break;
-        case 4: gather<std::int32_t>(data, stride, live, positions); break;
-        default: gather<std::int64_t>(data, stride, live, positions);
+        case 1: read_positions<std::int8_t>(step, from, frame, positions); break;
+        case 2: read_positions<std::int16_t>(step, from, frame, positions); break;
+        case 4: read_positions<std::int32_t>(step, from, frame, positions); break;
+        default: read_positions<std::int64_t>(step, from, frame, positions);
     }
     for (Index lane = 0; lane < live; ++lane) found[lane] = positions[lane];
     for (Index at = 0; at < row_bytes; at += sizeof(V)) {
@@ -187,6 +212,8 @@ void store(const Step& step, const Arrays& arrays, const Frame& frame) {
         }
         for (Index row = 0; row < rows; ++row) {
             V value = read<V>(x.a + row * in_stride + at);
+            // The processor cannot follow so many rows at once, so fetch for the next block.
+            __builtin_prefetch(out + row * out_stride + at + in_stride, 1, 2);
             write<V>(out + row * out_stride + at, value == total ? certain : value * scale);
         }
     }

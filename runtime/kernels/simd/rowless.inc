@@ -1,5 +1,50 @@
 // Contractions whose result shares no contiguous axis with an operand.
 
+// As many rows as a vector has lanes.
+template <class T, Index Bytes = kVectorBytes>
+struct Square {
+    using V = typename Vector<T, Bytes>::type;
+    static constexpr int kSide = Bytes / sizeof(T);
+
+    // Writes its transpose, times a factor.
+    static void move(const char* from, Index from_stride, char* to, Index to_stride, T factor = 1) {
+        V rows[kSide];
+#pragma GCC unroll 16
+        for (int k = 0; k < kSide; ++k) rows[k] = read<V>(from + k * from_stride);
+#pragma GCC unroll 4
+        for (int left = kSide; left > 1; left /= 2) {
+            interleave(rows, std::make_integer_sequence<int, kSide>());
+        }
+#pragma GCC unroll 16
+        for (int k = 0; k < kSide; ++k) write<V>(to + k * to_stride, rows[k] * factor);
+    }
+
+    // Interleaves the first half of the rows with the second.
+    template <int... Lane>
+    [[gnu::always_inline]] static void interleave(V* rows, std::integer_sequence<int, Lane...>) {
+        constexpr int kHalf = kSide / 2;
+        V next[kSide];
+#pragma GCC unroll 8
+        for (int k = 0; k < kHalf; ++k) {
+            const V a = rows[k], b = rows[k + kHalf];
+            next[2 * k] = picked<(Lane / 2 + Lane % 2 * kSide)...>(a, b);
+            next[2 * k + 1] = picked<(kHalf + Lane / 2 + Lane % 2 * kSide)...>(a, b);
+        }
+#pragma GCC unroll 16
+        for (int k = 0; k < kSide; ++k) rows[k] = next[k];
+    }
+
+    // Picks lanes of two vectors that stand end to end.
+    template <int... Places>
+    static V picked(V a, V b) {
+#ifdef __clang__
+        return __builtin_shufflevector(a, b, Places...);
+#else
+        return __builtin_shuffle(a, b, decltype(a < b){Places...});
+#endif
+    }
+};
+
 template <class T, bool Max>
 struct Rowless {
     using V = typename Vector<T>::type;
@@ -66,45 +111,10 @@ struct Rowless {
                     const Index column = std::min(j, across.size - kLanes);
                     const char* from = x.a + at.a + row * along.stride.a + column * kItem;
                     char* to = x.out + at.out + column * across.stride.out + row * kItem;
-                    V square[kLanes];
-#pragma GCC unroll 16
-                    for (Index k = 0; k < kLanes; ++k)
-                        square[k] = read<V>(from + k * along.stride.a);
-                    transpose(square, std::make_integer_sequence<int, kLanes>());
-#pragma GCC unroll 16
-                    for (Index k = 0; k < kLanes; ++k)
-                        write(to + k * across.stride.out, square[k] * factor);
+                    Square<T>::move(from, along.stride.a, to, across.stride.out, factor);
                 }
             }
         }
-    }
-
-    // Each round interleaves the first half of the rows with the second.
-    template <int... Lane>
-    [[gnu::always_inline]] static void transpose(V* square, std::integer_sequence<int, Lane...>) {
-        constexpr int kHalf = kLanes / 2;
-#pragma GCC unroll 4
-        for (int left = kLanes; left > 1; left /= 2) {
-            V next[kLanes];
-#pragma GCC unroll 8
-            for (int k = 0; k < kHalf; ++k) {
-                const V a = square[k], b = square[k + kHalf];
-                next[2 * k] = picked<(Lane / 2 + Lane % 2 * kLanes)...>(a, b);
-                next[2 * k + 1] = picked<(kHalf + Lane / 2 + Lane % 2 * kLanes)...>(a, b);
-            }
-#pragma GCC unroll 16
-            for (int k = 0; k < kLanes; ++k) square[k] = next[k];
-        }
-    }
-
-    // Picks lanes of two vectors that stand end to end.
-    template <int... Places>
-    static V picked(V a, V b) {
-#ifdef __clang__
-        return __builtin_shufflevector(a, b, Places...);
-#else
-        return __builtin_shuffle(a, b, decltype(a < b){Places...});
-#endif
     }
 
     static Kernel kernel(const Step& step) {

@@ -120,6 +120,16 @@ def test_threads_share_the_steps_of_one_large_case(isa, dtype):
     assert_close(large_answers(net, evidence, backend="native", dtype=dtype), expected, dtype)
 
 
+@pytest.mark.parametrize("kind", [np.int8, np.int16, np.int32, np.int64])
+def test_positions_of_every_size_case_by_case_or_column_by_column(kind, isa):
+    cases = draw_cases(net := wide_network(3, size=19, cards=(2, 3), parents=2), 150, 9, seed=0)
+    expected = stacked(mncbn.compile(net, backend="numpy").query_batch(indices=cases))
+    program = mncbn.compile(net, backend="native")
+    for order in "CF":
+        assert_close(stacked(program.query_batch(indices=cases.astype(kind, order))), expected)
+    assert_close(stacked(program.query_batch(indices=cases.astype(kind)[::-2])), expected[::-2])
+
+
 def test_the_number_of_threads_changes_no_posterior(settings):
     net, cases, _, _ = on_numpy("wide")
     found = []
