@@ -138,9 +138,9 @@ def _timed(function: Callable[..., Any], *arguments: Any) -> tuple[float, float]
     return elapsed(call), min(best_time(call, 1) for _ in range(4))
 
 
-def many_findings(cases: int) -> Iterator[tuple[str, float]]:
-    """Time 200 findings a case, whose probability float32 cannot hold, over the time of ten."""
-    net = latent_class(8, 1, items=200)[0]
+def many_findings(cases: int, count: int) -> Iterator[tuple[str, float]]:
+    """Time `count` findings a case, whose probability float32 cannot hold, over the time of ten."""
+    net = latent_class(8, 1, items=count)[0]
     items = [name for name in net.variables if name != "class"]
     many = np.random.default_rng(0).integers(READINGS, size=(16 * cases, len(items)), dtype=np.int8)
     few = np.where(np.arange(len(items)) < 10, many, -1).astype(np.int8)
@@ -153,8 +153,8 @@ def many_findings(cases: int) -> Iterator[tuple[str, float]]:
             timing = _timed(jax.value_and_grad(loss), program.logits, masks)
         seconds["`value_and_grad`"].append(timing[1])
     for job, (of_many, of_few, in_float64) in seconds.items():
-        yield f"{job}: 200 findings a case, over ten, in float32", of_many / of_few
-        yield f"{job}: 200 findings a case in float32, over float64", of_many / in_float64
+        yield f"{job}: {count} findings a case, over ten, in float32", of_many / of_few
+        yield f"{job}: {count} findings a case in float32, over float64", of_many / in_float64
 
 
 def other_batches(net: mncbn.Network, cases: int) -> dict[str, float]:
@@ -187,13 +187,14 @@ def main() -> None:
     """Print the tables."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--states", type=int, nargs="+", default=[4, 16, 64, 256])
+    parser.add_argument("--findings", type=int, nargs="+", default=[200, 500], help="in a case")
     parser.add_argument("--cases", type=int, default=1024)
     parser.add_argument("--networks", nargs="*", default=["hepar2", "win95pts", "andes", "pigs"])
     parser.add_argument("--data", type=Path, default=networks.DEFAULT_DATA)
     arguments = parser.parse_args()
     print(machine.describe(["mncbn", "jax"]), end="\n\n")
     print(markdown.table(list(rows(arguments.states, arguments.cases))), end="\n\n")
-    ratios = many_findings(arguments.cases)
+    ratios = [ratio for n in arguments.findings for ratio in many_findings(arguments.cases, n)]
     jobs = [{"Job": job, "Time": markdown.figure(ratio)} for job, ratio in ratios]
     print(markdown.table(jobs), end="\n\n")
     found = []

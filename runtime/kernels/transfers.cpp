@@ -38,10 +38,32 @@ struct Transfer {
         return get_number<T, IsWide>(place, frame, scale);
     }
 
+    // Zeros and ones need no taking apart.
+    static void load_wide_masks(const Step& step, char* out, const Frame& frame) {
+        const Matrix& from = frame.call->operands[step.port];
+        const char* data = from.data + frame.call->mask_rows[step.member] * from.row_stride;
+        const Index width = step.width, rows = step.rows, plane = frame.exponents;
+        constexpr T kExponents[] = {-std::numeric_limits<T>::infinity(), 0};
+        for (Index lane = 0; lane < width; ++lane, out += kItem) {
+            const char* given =
+                data + (frame.first + std::min(lane, frame.live - 1)) * from.column_stride;
+            const Index state = position(given, from.itemsize), stride = width * kItem;
+            const T others = state < 0, exponent = kExponents[state < 0];
+            for (Index row = 0; row < rows; ++row) {
+                write(out + row * stride, others);
+                write(out + row * stride + plane, exponent);
+            }
+            if (state < 0 || state >= rows) continue;
+            write<T>(out + state * stride, 1);
+            write<T>(out + state * stride + plane, 0);
+        }
+    }
+
     static void load(const Step& step, const Arrays& x, const Frame& frame) {
         const Matrix& from = frame.call->operands[step.port];
         const Index width = IsWide ? step.width : 1, stride = width * kItem;
         const Index rows = step.rows, between = from.row_stride;
+        if (IsWide && from.integer) return load_wide_masks(step, x.out, frame);
         for (Index lane = 0; lane < width; ++lane) {
             char* out = x.out + lane * kItem;
             if (IsWide && lane >= frame.live) {

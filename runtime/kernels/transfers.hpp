@@ -35,7 +35,6 @@ double get_number(const char* place, const Frame& frame, double scale = 0) {
 }
 
 // Has a tape of wide numbers, or of one lane, load and store a case at a time, at any strides.
-// Any other gets a faster store of logarithms.
 void install_transfers(Tape& tape);
 
 }  // namespace mncbn

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from mncbn.ir.plan.executable import FLOAT32, Executable, Hardware, Numbers, Target
+from mncbn.ir.plan.executable import FLOAT32, FLOAT64, Executable, Hardware, Numbers, Target
 from mncbn.ir.plan.packed import Kind
 from mncbn.ir.values import Bools, Ints
 from mncbn.runtime.backends import registry
@@ -23,8 +23,10 @@ from mncbn.runtime.runners.shared import Shared
 from mncbn.runtime.runners.steps import Carried, Looped, run_steps
 
 _FEW_CASES = 4
-#: So many cases of a batch are tried first, if they have so many findings on average.
-_SAMPLED, _MANY_FINDINGS = 32, 24
+#: So many cases of a batch are tried first,
+_SAMPLED = 32
+#: if they have so many findings on average. The numbers are passed over if this share is in doubt.
+_SAMPLING = {FLOAT32: (24, 1 / 4), FLOAT64: (288, 3 / 4)}
 #: No likelihood whose log is above this loses digits as a float.
 _LEAST_LOG_AS_FLOAT = -690.0
 
@@ -96,20 +98,24 @@ class Runner:
         return looped or self.loop(executor.executable.attempts[1].target, shared, cases, counts)
 
     def likely_enough(self, target: Target, shared: Shared, cases: Sequence[Operand]) -> Target:
-        """Return `target`, or its next attempt if a sample says that many cases would need that.
+        """Return `target`, or a later attempt if a sample says that many cases would need that.
 
-        Otherwise a batch with hundreds of findings in each case would run twice.
+        Otherwise a batch with hundreds of findings in each case would run two or three times.
         """
         masks, count = cases[0], cases[0].shape[1]
-        if target.dtype != FLOAT32 or target.backend == "jax" or count < _SAMPLED * 16:
+        if target.backend == "jax" or target.numbers is not Numbers.LINEAR or count < _SAMPLED * 16:
             return target
-        among = slice(None, None, count // _SAMPLED)
-        if not isinstance(masks, Masks) or masks[:, among].findings() < _MANY_FINDINGS:
+        among, (least, share) = slice(None, None, count // _SAMPLED), _SAMPLING[target.dtype]
+        if not isinstance(masks, Masks) or masks[:, among].findings() < least:
             return target
         executor, sample = self.executor(target), [operand[:, among] for operand in cases]
         (_, floor), *larger = executor.executable.attempts
-        logs = run_chunks(executor, shared, sample, sample[0].shape[1])[0]
-        return larger[0].target if larger and (logs <= floor).mean() > 1 / 4 else target
+        doubtful = run_chunks(executor, shared, sample, sample[0].shape[1])[0][0] <= floor
+        if target.dtype != FLOAT32:  # Wide numbers are too dear to spend on impossible cases.
+            doubtful &= self.possible(shared, sample[0], target.backend)
+        if larger and doubtful.mean() > share:
+            return self.likely_enough(larger[0].target, shared, cases)
+        return target
 
     def possible(self, shared: Shared, masks: Operand, backend: str = "numpy") -> Bools:
         """Say which cases have a probability above zero, however small."""

@@ -14,7 +14,7 @@ from tests.networks import clinic
     [
         (over_time, "--scale 0.003 --unrolled 2", 8),
         (deciding, "--cases 20", 1),
-        (gradients, "--states 2 --cases 8 --networks", 9),
+        (gradients, "--states 2 --cases 8 --findings 30 --networks", 9),
     ],
 )
 def test_a_small_run(benchmark, options, rows, monkeypatch, capsys):

@@ -193,22 +193,25 @@ def test_random_networks_beside_a_conflict_equal_enumeration(seed):
 
 
 @pytest.mark.parametrize("backend", [backend for backend in BACKENDS if backend != "jax"])
-def test_a_batch_with_hundreds_of_findings_skips_float32(backend, monkeypatch):
+@pytest.mark.parametrize("findings", [200, 1200])
+def test_a_batch_with_hundreds_of_findings_skips_small_numbers(backend, findings, monkeypatch):
     from mncbn.runtime.runners import runner
 
-    rng, names, runs = np.random.default_rng(0), [f"y{n}" for n in range(200)], []
-    tables, states = rng.dirichlet([9, 9], (200, 2)), rng.integers(2, size=(640, 200))
+    rng, names, runs = np.random.default_rng(0), [f"y{n}" for n in range(findings)], []
+    tables, states = rng.dirichlet([9, 9], (findings, 2)), rng.integers(2, size=(640, findings))
     models = {name: mncbn.Table(rows, ["h"]) for name, rows in zip(names, tables, strict=True)}
     models["h"] = mncbn.Table([0.5, 0.5])
     net = mncbn.Network(dict.fromkeys(models, ("a", "b")), models)
 
     def counting(executor, shared, cases, count, run=runner.run_chunks):
-        runs.append((executor.executable.target.dtype.name, count))
+        runs.append((executor.executable.target.itemsize, count))
         return run(executor, shared, cases, count)
 
     monkeypatch.setattr(runner, "run_chunks", counting)
     program = mncbn.compile(net, targets=["h"], observed=names, dtype="float32", backend=backend)
-    found, joint = program.query_batch(indices=states)["h"], tables[range(200), :, states].prod(1)
-    assert runs == [("float32", 32), ("float64", 640)]
+    found = program.query_batch(indices=states)["h"]
+    joint = (2 * tables[range(findings), :, states]).prod(1)
+    (itemsize,) = [size for size, count in runs if count == 640]
+    assert (itemsize > 8) == (findings == 1200)
     assert found.dtype == np.float32
     assert_allclose(found, joint / joint.sum(axis=1, keepdims=True), atol=1e-6)
