@@ -27,7 +27,6 @@ from mncbn.compiler.scheduling.presum import in_context, presum
 from mncbn.compiler.settings import Settings
 from mncbn.independence.hierarchy import Hierarchy
 from mncbn.independence.statements import JointFormula
-from mncbn.ir.model import model_of
 from mncbn.ir.networks.kinds import AnyNetwork
 from mncbn.ir.request import Pattern, Question
 
@@ -50,7 +49,7 @@ def _flops(compilation: Compilation) -> Flops:
 
 def _pruned_plan(net: AnyNetwork, question: Question, pattern: Pattern) -> Compilation:
     compiler = Compiler(settings=Settings(presum_gain=math.inf))
-    return compiler.compile_plan(model_of(net), question, pattern)
+    return compiler.compile_plan(net._model, question, pattern)
 
 
 def _by_formula(

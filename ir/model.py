@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from mncbn.ir.family import Family
 from mncbn.ir.values import Floats, Variables
@@ -47,15 +47,3 @@ class Model:
         """The rows of each family, and the entries of each potential."""
         rows = {name: family.rows for name, family in self.families.items()}
         return rows | {name: potential.values for name, potential in self.potentials.items()}
-
-
-class Resolved(Protocol):
-    """A network of any kind."""
-
-    @property
-    def _model(self) -> Model: ...
-
-
-def model_of(net: Resolved) -> Model:
-    """Return the model that a network stands for."""
-    return net._model

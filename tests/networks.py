@@ -16,7 +16,6 @@ from mncbn import (
     split,
 )
 from mncbn.compiler.driver import Compiler
-from mncbn.ir.model import model_of
 from mncbn.ir.request import Pattern, Question
 
 BINARY = ["off", "on"]
@@ -89,7 +88,7 @@ def noisy_or(strengths, prior, leak=None):
 def compile_marginals(net, targets, observed, method):
     """Return the compiler's stages for some posteriors under any findings on `observed`."""
     question = Question(beliefs=tuple((name,) for name in targets))
-    return Compiler(method).compile_plan(model_of(net), question, Pattern(tuple(observed)))
+    return Compiler(method).compile_plan(net._model, question, Pattern(tuple(observed)))
 
 
 def dosing():

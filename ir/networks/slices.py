@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from mncbn.ir.model import Model, model_of
+from mncbn.ir.model import Model
 from mncbn.ir.networks.dynamic import DynamicNetwork, indexed, lag_of, split_index
 from mncbn.ir.networks.resolution import parents_first
 from mncbn.ir.traversal import reached
@@ -29,7 +29,7 @@ class Slices:
     """The part of a network that some variables depend on, and what of it the future needs."""
 
     def __init__(self, net: DynamicNetwork, wanted: Collection[str]) -> None:
-        self._net, families = net, model_of(net).families
+        self._net, families = net, net._model.families
         parents: dict[str, list[str]] = {name: [] for name in net.variables}
         for key, family in families.items():
             parents[split_index(key)[0]] += family.parents
@@ -55,7 +55,7 @@ class Slices:
 
         Both are named as the step that is handed them would. The rest of its interface is known.
         """
-        net, families, carried = self._net, model_of(self._net).families, set(before)
+        net, families, carried = self._net, self._net._model.families, set(before)
         own = [n for n in net.variables if n in self.names and not (step and n in net.static)]
         keys = {name: net._key(name, step) for name in own if name not in net.decisions}
         known = [name for name in self.interface(step) if name not in carried]

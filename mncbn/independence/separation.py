@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from mncbn.ir.errors import ModelError, listing
-from mncbn.ir.model import model_of
 from mncbn.ir.networks.base import BaseNetwork
 from mncbn.ir.networks.dynamic import DynamicNetwork, split_index
 from mncbn.ir.networks.kinds import Compilable, checked_kind
@@ -33,7 +32,7 @@ class Dependencies:
     @classmethod
     def of(cls, net: BaseNetwork) -> Dependencies:
         """Return the structure of a network that has no steps."""
-        model = model_of(net)
+        model = net._model
         parents = dict.fromkeys(net.variables, tuple[str, ...]())
         parents |= {name: family.parents for name, family in model.families.items()}
         parents |= net._known

@@ -9,7 +9,6 @@ from typing import Any
 from mncbn.independence.hierarchy import Hierarchy
 from mncbn.independence.separation import on_paths
 from mncbn.ir.errors import ModelError, listing
-from mncbn.ir.model import model_of
 from mncbn.ir.networks.base import BaseNetwork
 from mncbn.ir.networks.decisions import InfluenceDiagram
 from mncbn.ir.networks.dynamic import DynamicNetwork
@@ -78,7 +77,7 @@ def draw(
         return Picture(network_graph(model, shown, found))
     checked_kind(model, "draw(family=...)", Network, DynamicNetwork, InfluenceDiagram)
     model._family(family)  # It refuses a name that has no local model.
-    return Picture(family_graph(model_of(model), str(family)))
+    return Picture(family_graph(model._model, str(family)))
 
 
 def _shown(net: Compilable, variables: Iterable[str] | None) -> dict[str, None]:

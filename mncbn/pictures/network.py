@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 
-from mncbn.ir.model import Model, model_of
+from mncbn.ir.model import Model
 from mncbn.ir.networks.base import BaseNetwork
 from mncbn.pictures import dot
 from mncbn.pictures.beliefs import Belief
@@ -18,7 +18,7 @@ def network_graph(
 
     With decisions or utilities, and no bars to show, the shapes are those of an influence diagram.
     """
-    model, title = model_of(net), _title(net, shown, beliefs)
+    model, title = net._model, _title(net, shown, beliefs)
     if model.potentials:
         graph = dot.Graph(title, directed=False, layout="neato", overlap="false", sep="+12")
     else:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mncbn.compiler.compilation import Compilation
 from mncbn.ir.errors import listing
-from mncbn.ir.model import Model, model_of
+from mncbn.ir.model import Model
 from mncbn.ir.networks.kinds import Compilable
 from mncbn.ir.plan.cost import Cost
 from mncbn.ir.plan.junction import JunctionTree
@@ -52,7 +52,7 @@ def cost_of(job: Job) -> Cost:
 
 def explain(net: Compilable, job: Job) -> PlanReport:
     """Describe the way from `net` to a job's plan."""
-    model, compilation = model_of(net), job.compilation
+    model, compilation = net._model, job.compilation
     sections = [
         repr(net).strip("<>"),
         "\n  ".join([f"Planned for {compilation.pattern}.", *compilation.notes]),

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mncbn.evidence.pytrees import checked_indices, checked_params
-from mncbn.ir.model import model_of
 from mncbn.ir.networks.kinds import Compilable
 from mncbn.ir.networks.refusals import Refusing
 from mncbn.ir.plan.cost import Cost
@@ -129,7 +128,7 @@ class Compiled(Refusing, ABC, Generic[Net]):
         from mncbn.runtime.autodiff.pure import from_logits
 
         host.require_jax("from_logits")
-        model = model_of(self._net)
+        model = self._net._model
         return from_logits(checked_params(logits, model, "logits", whole=False), model)
 
     def _general(self) -> Job:

@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 
 from mncbn.evidence.cases import Cases, encode_cases
 from mncbn.ir.errors import ModelError, listing, suggestion, warn
-from mncbn.ir.model import model_of
 from mncbn.ir.models.table import Table
 from mncbn.ir.networks.decisions import InfluenceDiagram
 from mncbn.ir.networks.metadata import moved_metadata
@@ -138,7 +137,7 @@ class DecisionProgram(CaseProgram[InfluenceDiagram]):
             )
         case = self._findings(self._case(evidence))
         gradient = self._evaluator.gradient(case, self._best(case))
-        return ranked(model_of(self._net), gradient)
+        return ranked(self._net._model, gradient)
 
     def options(self, decision: str, cases: Any, *, errors: Errors = "raise") -> pd.DataFrame:
         """Return each option's expected utility in each case, with other decisions at their best.
@@ -309,7 +308,7 @@ class DecisionProgram(CaseProgram[InfluenceDiagram]):
         return Network(net.variables, models, moved_metadata(net.metadata, {n: n for n in models}))
 
     def _plans_following(self, policies: Mapping[str, Policy]) -> Plans:
-        model, options = model_of(self._following(policies)), self._options
+        model, options = self._following(policies)._model, self._options
         shape = tuple(policies[name].sees for name in self._net.decisions)
         return Plans(model, options, self._followed.get(shape, lambda: Plans(model, options)))
 

@@ -14,7 +14,7 @@ from mncbn.compiler.lowering.folding import Layer, is_noisy_max
 from mncbn.compiler.transforms.pure import Answer, Argument
 from mncbn.evidence.pytrees import checked_masks, checked_params
 from mncbn.ir.errors import TooLargeError
-from mncbn.ir.model import Model, model_of
+from mncbn.ir.model import Model
 from mncbn.ir.networks.kinds import AnyNetwork
 from mncbn.ir.networks.refusals import Refusing
 from mncbn.ir.request import Question
@@ -51,7 +51,7 @@ class BasePure(Refusing, abc.ABC):
     @classmethod
     def _of(cls, net: Any, options: Options, *plans: Any) -> Self:
         """Return the one object for a network's structure, so that JAX's caches know it again."""
-        key = (cls, _structure_of(model_of(net)), net.static, net.final, options)
+        key = (cls, _structure_of(net._model), net.static, net.final, options)
         return cast(Self, _SHARED.setdefault(key, cls(net, options, *plans)))
 
     def _checked(
@@ -62,7 +62,7 @@ class BasePure(Refusing, abc.ABC):
 
         host.require_jax("A pure function")
         masks, steps = self._checked_masks(masks, log_masks)
-        params = checked_params(params, model_of(self._net), "params", whole=True, steps=steps)
+        params = checked_params(params, self._net._model, "params", whole=True, steps=steps)
         given = {Argument("params", name): rows for name, rows in params.items()}
         given |= {Argument("masks", name): mask for name, mask in masks.items()}
         return in_range(given, [k for k in given if (log_masks, log_params)[k.role == "params"]])
@@ -115,7 +115,7 @@ class Pure(BasePure):
 
     def __init__(self, net: AnyNetwork, options: Options, plans: Plans | None = None) -> None:
         super().__init__(net, options)
-        self._plans = plans or Plans(model_of(net), options)
+        self._plans = plans or Plans(net._model, options)
         self._targets = Targets(options.targets, net.variables)
         self._folded: Cache[PureFunction | FoldedFunction] = Cache()
 

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from mncbn.evidence.cases import Cases
-from mncbn.ir.model import model_of
 from mncbn.ir.networks.kinds import AnyNetwork
 from mncbn.ir.plan.lazy import cached_property
 from mncbn.options import Options, checked_event, checked_some
@@ -44,7 +43,7 @@ class Program(CaseProgram[AnyNetwork], Differentiable):
 
     def __init__(self, net: AnyNetwork, options: Options, plans: Plans | None = None) -> None:
         super().__init__(net, options)
-        self._plans = plans or Plans(model_of(net), options)
+        self._plans = plans or Plans(net._model, options)
         self._single = SingleCases(self._plans, self._targets, self._observed)
 
     @cached_property
@@ -102,7 +101,7 @@ class Program(CaseProgram[AnyNetwork], Differentiable):
         return information.information_gain(self._plans, name, self._case(evidence))
 
     def _with_network(self, net: AnyNetwork) -> Self:
-        return type(self)(net, self._options, Plans(model_of(net), self._options, self._plans))
+        return type(self)(net, self._options, Plans(net._model, self._options, self._plans))
 
     def _job_for(self, evidence: Any) -> Job:
         question = self._targets.question

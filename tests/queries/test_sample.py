@@ -7,7 +7,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import mncbn
-from mncbn.ir.model import model_of
 from mncbn.runtime.runners.ancestral import Child
 from tests.generators import mixed_network
 from tests.networks import clinic, grid, noisy_or
@@ -79,7 +78,7 @@ def test_draws_follow_rows_of_any_width_and_skip_their_zeros(size, evidence):
 @pytest.mark.parametrize("seed", range(6))
 def test_compact_models_are_drawn_from_without_their_tables(seed):
     net = mixed_network(seed, size=5, zeros=0.2)
-    for family in model_of(net).families.values():
+    for family in net._model.families.values():
         table = family.table().reshape(-1, family.shape[-1])
         parents = np.indices(family.shape[:-1], np.int8).reshape(len(family.parents), len(table))
         states = Child(family, small=0).draw(

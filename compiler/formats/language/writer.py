@@ -11,7 +11,6 @@ import numpy as np
 from mncbn.compiler.formats.common.expansion import notes
 from mncbn.compiler.formats.language.causal import KEYWORDS
 from mncbn.compiler.formats.language.names import FROM_FORMULA, quoted, spelled, with_bare_indices
-from mncbn.ir.model import model_of
 from mncbn.ir.models.base import LocalModel
 from mncbn.ir.models.binary import NoisyAnd
 from mncbn.ir.models.causal import CausalModel, Nat, NoisyMin
@@ -65,7 +64,7 @@ def _once(net: Compilable, name: str) -> str:
 
 def _definitions(net: Compilable) -> Iterator[str]:
     """What a network can do without comes first, so that a file cut short cannot pass for whole."""
-    variables = model_of(net).variables
+    variables = net._model.variables
     if isinstance(net, MarkovNetwork):
         tables = (_values(values, scope, variables).lstrip() for scope, values in net.factors)
         yield f"factors {_braced(line for table in tables for line in table.splitlines())}"

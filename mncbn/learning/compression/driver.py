@@ -10,7 +10,6 @@ import numpy as np
 
 from mncbn.ir.errors import ModelError
 from mncbn.ir.family import Family
-from mncbn.ir.model import model_of
 from mncbn.ir.models.base import LocalModel
 from mncbn.ir.models.table import Table
 from mncbn.ir.networks.base import BaseNetwork
@@ -82,7 +81,7 @@ def compress_each(net: BaseNetwork, tolerance: float, show: Show) -> Compression
     tables = [name for name, model in models.items() if isinstance(model, Table)]
     for done, name in enumerate(tables):
         show(done / len(tables), "compressing")
-        models[name] = _smallest(model_of(net).families[name], float(tolerance)) or models[name]
+        models[name] = _smallest(net._model.families[name], float(tolerance)) or models[name]
     network = net._with_models(models)
     return Compression(network, _report(net, network))
 
@@ -151,7 +150,7 @@ def _report(before: BaseNetwork, after: BaseNetwork) -> pd.DataFrame:
 
     rows = []
     for name, model in after._written.items():
-        old, new = model_of(before).families[name], model_of(after).families[name]
+        old, new = before._model.families[name], after._model.families[name]
         distances = 0.0, 0.0, 0.0
         if model is not before._written[name]:
             tables = old.table(), new.table()

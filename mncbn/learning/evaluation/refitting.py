@@ -12,7 +12,6 @@ from itertools import compress
 import numpy as np
 
 from mncbn.ir.family import Family
-from mncbn.ir.model import model_of
 from mncbn.ir.models.table import Table
 from mncbn.ir.networks.network import Network
 from mncbn.ir.values import Bools, Floats
@@ -27,7 +26,7 @@ _RESTARTS = 4
 
 def refitted(net: Network, whole: Evidence, train: Bools, smoothing: float, seed: int) -> Network:
     """Fit `net` afresh to those of the cases that `train` marks."""
-    families, rng = model_of(net).families, np.random.default_rng(seed)
+    families, rng = net._model.families, np.random.default_rng(seed)
     unseen = (whole.indices == UNOBSERVED).all(axis=0)
     hidden = set(compress(whole.variables, unseen)).difference(whole.weights)
     cases, start = whole[np.flatnonzero(train)], {}

@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mncbn.ir.errors import EvidenceError, ModelError, warn
-from mncbn.ir.model import model_of
 from mncbn.ir.networks.base import BaseNetwork
 from mncbn.ir.networks.decisions import InfluenceDiagram
 from mncbn.ir.networks.dynamic import DynamicNetwork
@@ -129,7 +128,7 @@ def fit(
     predict = checked_names(() if predict is None else predict, net.variables, "predict")
     if chosen := [name for name in predict if name in net.decisions]:
         raise ModelError(f"{chosen[0]!r} is a decision, so it has no probability to predict.")
-    keys = dict.fromkeys([*model_of(net).written_as, *net.decisions])
+    keys = dict.fromkeys([*net._model.written_as, *net.decisions])
     frozen = checked_names(() if frozen is None else frozen, keys, "frozen")
     ties = checked_ties(() if tied is None else tied, net, frozen)
     settings = FitSettings(
@@ -156,7 +155,7 @@ def fit(
         memory_limit=memory_limit,
         max_flops=max_flops,
     )
-    processes.check_alike(model_of(net), settings, frozen, ties)
+    processes.check_alike(net._model, settings, frozen, ties)
     whole, data = _training_data(net, cases, by, weights, options, frozen)
     objective = LogPosterior(whole, data, ties, frozen, settings)
     with shown(progress) as show:
@@ -240,7 +239,7 @@ def _symmetric(objective: LogPosterior, values: Floats) -> bool:
     """Say whether, under `values`, the children of some hidden variable treat its states alike."""
     if not objective.hidden:
         return False
-    model = model_of(objective.rows.network(values))
+    model = objective.rows.network(values)._model
 
     def ignores(child: str, parent: str) -> bool:
         family = model.families[child]

@@ -20,7 +20,7 @@ from mncbn.compiler.lowering.folding import Layer
 from mncbn.compiler.lowering.prune import prune
 from mncbn.ir.errors import ImpossibleEvidenceError, TooLargeError
 from mncbn.ir.family import ContextFamily, Family, TableFamily
-from mncbn.ir.model import Model, model_of
+from mncbn.ir.model import Model
 from mncbn.ir.networks.base import BaseNetwork
 from mncbn.ir.parameters import ParameterLayout
 from mncbn.ir.plan.factors import Parameters
@@ -52,7 +52,7 @@ class IndependentData:
 
     def __init__(self, net: BaseNetwork, cases: object, weights: object, options: Options) -> None:
         self.table, self.cases = read(cases, weights, net.variables, quiet=net.utilities)
-        self.weights, self.plans = self.cases.weights, Plans(model_of(net), options)
+        self.weights, self.plans = self.cases.weights, Plans(net._model, options)
         self.confounded: set[str] = set()
         if net.decisions:
             alone = Sequences(self.cases.evidence, np.arange(len(self.cases)))

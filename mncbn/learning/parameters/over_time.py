@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mncbn.ir.errors import EvidenceError, ImpossibleEvidenceError
-from mncbn.ir.model import model_of
 from mncbn.ir.networks.dynamic import DynamicNetwork, split_index
 from mncbn.ir.networks.slices import Slices
 from mncbn.ir.request import Pattern, Question
@@ -82,7 +81,7 @@ class SequenceData:
 
     def relevant(self, masked: Collection[str]) -> set[str]:
         names = Slices(self.steps.net, masked).names
-        return {key for key in model_of(self.steps.net).families if split_index(key)[0] in names}
+        return {key for key in self.steps.net._model.families if split_index(key)[0] in names}
 
     def e_step(self, rows: Rows, pattern: Pattern, cases: Weighted, batch: int) -> SequenceEStep:
         return SequenceEStep(self, rows, pattern.masked)

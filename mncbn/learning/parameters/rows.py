@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterable, Mapping
 import numpy as np
 
 from mncbn.ir.errors import ModelError, listing
-from mncbn.ir.model import model_of
 from mncbn.ir.networks.base import BaseNetwork
 from mncbn.ir.parameters import ParameterLayout
 from mncbn.ir.values import Bools, Floats
@@ -23,7 +22,7 @@ def checked_ties(tied: object, net: BaseNetwork, frozen: Collection[str]) -> Tie
     groups = list(tied) if isinstance(tied, Iterable) else [tied]
     if any(isinstance(group, str) or not isinstance(group, Iterable) for group in groups):
         raise ModelError(f"tied must be a list of groups, as in [['a', 'b']], not {tied!r:.80}.")
-    keys = dict.fromkeys([*model_of(net).written_as, *net.decisions])
+    keys = dict.fromkeys([*net._model.written_as, *net.decisions])
     for group in groups:
         names = checked_names(group, keys, "tied")
         for name in names:
@@ -38,10 +37,10 @@ def checked_ties(tied: object, net: BaseNetwork, frozen: Collection[str]) -> Tie
 
 
 def _check_alike(net: BaseNetwork, first: str, other: str) -> None:
-    a, b = model_of(net).families[first], model_of(net).families[other]
+    a, b = net._model.families[first], net._model.families[other]
     if type(a) is not type(b) or a.shape != b.shape or a.rows.shape != b.rows.shape:
         kinds = " and ".join(
-            f"a {model_of(net).written_as[f.child].__name__} of {len(f.rows):,} rows over "
+            f"a {net._model.written_as[f.child].__name__} of {len(f.rows):,} rows over "
             f"states {f.shape}"
             for f in (a, b)
         )
@@ -58,8 +57,8 @@ class Rows:
 
     def __init__(self, net: BaseNetwork, ties: Ties, learned: Collection[str]) -> None:
         """The families `learned` may change, and with them those that are tied to them."""
-        self._net, self.learned, params = net, frozenset(learned), model_of(net).params
-        ties = {name: ties.get(name, (name,)) for name in model_of(net).written_as}
+        self._net, self.learned, params = net, frozenset(learned), net._model.params
+        ties = {name: ties.get(name, (name,)) for name in net._model.written_as}
         self._moving = {other for name in learned for other in ties[name]}
         groups = list(dict.fromkeys(ties.values()))
         self.layout = ParameterLayout(params, groups)

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from mncbn.ir.errors import TooLargeError
-from mncbn.ir.model import model_of
 from mncbn.ir.models.table import Table
 from mncbn.ir.networks.base import BaseNetwork
 from mncbn.ir.networks.network import Network
@@ -141,7 +140,7 @@ class Discovery:
         """Add up the scores. That of a model that is no table is its BIC under either kind."""
         score = 0.0
         for key, (model, bic, counts) in choices.items():
-            family = model_of(net).families[key]
+            family = net._model.families[key]
             if self._kind == "bdeu" and isinstance(model, Table):
                 score += table_bdeu(counts.over(model.parents))
             else:

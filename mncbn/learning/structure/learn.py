@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import ArrayLike
 
 from mncbn.ir.errors import ModelError, TooLargeError, listing
-from mncbn.ir.model import model_of
 from mncbn.ir.models import base
 from mncbn.ir.networks.base import BaseNetwork
 from mncbn.ir.networks.dynamic import DynamicNetwork, lag_of, split_index
@@ -156,7 +155,7 @@ def report_on(net: BaseNetwork, choices: Mapping[str, Scored]) -> pd.DataFrame:
 
     rows = {}
     for key in net.params:
-        family, choice = model_of(net).families[key], choices[key]
+        family, choice = net._model.families[key], choices[key]
         rows[key] = {
             "kind": type(net._written[key]).__name__,
             "parameters": family.num_parameters,

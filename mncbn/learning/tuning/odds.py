@@ -15,7 +15,6 @@ import numpy as np
 from mncbn.compiler.lowering.prune import prune
 from mncbn.evidence.findings import encode_case
 from mncbn.ir.errors import EvidenceError, ModelError
-from mncbn.ir.model import model_of
 from mncbn.ir.networks.base import BaseNetwork
 from mncbn.ir.networks.dynamic import DynamicNetwork, split_index
 from mncbn.ir.parameters import ParameterLayout
@@ -38,7 +37,7 @@ class LogOdds:
         flat, keys = _unrolled(net, goals)
         cases = _for_and_against(goals, flat)
         options = compile(flat, observed=cases.variables, backend="numpy")._options
-        plans, model = Plans(model_of(flat), options), model_of(net)
+        plans, model = Plans(flat._model, options), net._model
         #: Where each family lies in `entries`, by its key in `params`.
         self.layout = ParameterLayout.of(model.params, model.written_as)
         #: The present parameters.
@@ -121,7 +120,7 @@ def _unrolled(net: BaseNetwork, goals: Sequence[Goal]) -> tuple[Any, dict[str, s
 
 def _check_decisions(net: BaseNetwork, event: str, masks: Mapping[str, Floats]) -> None:
     """Refuse a goal that leaves open a decision on which its probability depends."""
-    above = {event}.union(*(family.parents for family in prune(model_of(net), masks)))
+    above = {event}.union(*(family.parents for family in prune(net._model, masks)))
     for name in filter(above.__contains__, net.decisions):
         if name == event or np.count_nonzero(masks.get(name, ())) != 1:
             raise EvidenceError(

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mncbn.ir.errors import ModelError
-from mncbn.ir.model import model_of
 from mncbn.ir.networks.base import BaseNetwork
 from mncbn.ir.networks.decisions import InfluenceDiagram
 from mncbn.ir.networks.dynamic import DynamicNetwork
@@ -72,7 +71,7 @@ def tune(net: BaseNetwork, goals: Goal | Iterable[Goal], *, frozen: Iterable[str
 
     checked_kind(net, "tune", Network, DynamicNetwork, InfluenceDiagram)
     goals = _checked_goals(goals)
-    keys = dict.fromkeys([*model_of(net).written_as, *net.decisions])
+    keys = dict.fromkeys([*net._model.written_as, *net.decisions])
     frozen = checked_names(() if frozen is None else frozen, keys, "frozen")
     odds = LogOdds(net, goals)
     before = odds(odds.entries)
@@ -81,7 +80,7 @@ def tune(net: BaseNetwork, goals: Goal | Iterable[Goal], *, frozen: Iterable[str
         open_odds = odds if len(open_goals) == len(goals) else LogOdds(net, open_goals)
         entries = _least_change(net, open_goals, open_odds, frozen)
 
-    old, new = model_of(net).params, odds.layout.unflatten(entries)
+    old, new = net._model.params, odds.layout.unflatten(entries)
     changed = {name: rows for name, rows in new.items() if (rows != old[name]).any()}
     tuned = net.with_params(changed) if changed else net
     outcome = pd.DataFrame(
@@ -147,7 +146,7 @@ class _Logits:
         free = np.zeros(len(odds.entries), bool)
         first_of_row = np.zeros(len(odds.entries), np.intp)
         for name in names:
-            span, positive = odds.layout.spans[name], model_of(net).params[name] > 0
+            span, positive = odds.layout.spans[name], net._model.params[name] > 0
             free[span] = (positive & (positive.sum(axis=1, keepdims=True) > 1)).ravel()
             width = positive.shape[1]
             first_of_row[span] = np.arange(span.start, span.stop, width).repeat(width)
@@ -196,12 +195,12 @@ def _unmet(goals: Sequence[Goal], closest: Candidate, *, any_frozen: bool) -> Mo
 
 
 def _report(old: BaseNetwork, new: BaseNetwork, names: Collection[str]) -> pd.DataFrame:
-    before, after = ([model_of(net).params[name] for name in names] for net in (old, new))
+    before, after = ([net._model.params[name] for name in names] for net in (old, new))
     with np.errstate(divide="ignore", invalid="ignore"):
         ratios = [
             (a / of_others(a)) / (b / of_others(b)) for a, b in zip(after, before, strict=True)
         ]
-    families = [model_of(old).families[name] for name in names]
+    families = [old._model.families[name] for name in names]
     frame = parameter_table(families, before=before, after=after, odds_ratio=ratios)
     frame = frame[frame["before"] != frame["after"]]
     # Rounded, so that the two entries of a binary row tie and stay in their order.

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mncbn.ir.family import Family, TableFamily
-from mncbn.ir.model import Model, model_of
+from mncbn.ir.model import Model
 from mncbn.ir.networks.decisions import InfluenceDiagram
 from mncbn.ir.networks.resolution import parents_first
 from mncbn.ir.plan.executable import FLOAT64
@@ -91,7 +91,7 @@ class Evaluator:
         """It shares its plans with `origin`, whose diagram differs only in its parameters."""
         self.diagram, self.options = diagram, replace(options, dtype=FLOAT64)
         self._origins: Cache[Plans] = origin._origins if origin else Cache(256)
-        self._variables, self._families = dict(diagram.variables), dict(model_of(diagram).families)
+        self._variables, self._families = dict(diagram.variables), dict(diagram._model.families)
         #: What every outcome is worth at the least, or costs at the least.
         self.offset = 0.0
         #: Each band's name, its utility's place, and its scale.

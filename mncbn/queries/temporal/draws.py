@@ -8,7 +8,6 @@ import numpy as np
 
 from mncbn.evidence.spelling import folded, unused
 from mncbn.ir.errors import ImpossibleEvidenceError, ModelError, TooLargeError, listing
-from mncbn.ir.model import model_of
 from mncbn.ir.networks.dynamic import DynamicNetwork, lag_of, split_index
 from mncbn.ir.networks.resolution import parents_first
 from mncbn.ir.request import Question
@@ -33,7 +32,7 @@ def from_prior(net: DynamicNetwork, steps: int, count: int, seed: int, memory: i
         )
     dtypes = {name: np.min_scalar_type(-len(states) - 2) for name, states in net.variables.items()}
     _check_room(steps * count, 16 + 2 * sum(dtype.itemsize for dtype in dtypes.values()), memory)
-    families, rng = model_of(net).families, np.random.Generator(np.random.SFC64(seed))
+    families, rng = net._model.families, np.random.Generator(np.random.SFC64(seed))
     children = {key: Child(family) for key, family in families.items()}
     drawn = {name: np.zeros((steps, count), dtype) for name, dtype in dtypes.items()}
     sources = {

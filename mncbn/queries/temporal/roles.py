@@ -12,7 +12,6 @@ from collections.abc import Collection
 import numpy as np
 
 from mncbn.ir.errors import EvidenceError
-from mncbn.ir.model import model_of
 from mncbn.ir.networks.dynamic import DynamicNetwork, split_index
 from mncbn.ir.values import Floats
 from mncbn.queries.temporal.sequences import Sequences
@@ -61,7 +60,7 @@ def check_decisions(
 
 def _acts_at_once(net: DynamicNetwork, decision: str, relevant: Collection[str]) -> bool:
     """Say whether a decision is a parent of something `relevant` in its own step."""
-    families = model_of(net).families.items()
+    families = net._model.families.items()
     return any(decision in f.parents for key, f in families if split_index(key)[0] in relevant)
 
 

@@ -6,7 +6,6 @@ import itertools
 
 import numpy as np
 
-from mncbn.ir.model import model_of
 from mncbn.ir.networks.dynamic import split_index
 from mncbn.ir.request import Question
 from mncbn.planning.job import Job
@@ -35,7 +34,7 @@ def sequence(steps: Steps, question: Question) -> Sequences:
     if bits(known) > _AFFORDABLE_BITS:
         arcs = (
             (split_index(parent)[0], split_index(key)[0])
-            for key, family in model_of(net).families.items()
+            for key, family in net._model.families.items()
             for parent in family.parents
         )
         known |= set(observed) - {parent for parent, child in arcs if parent != child}
