@@ -98,7 +98,7 @@ def on_the_default_device():
     for device in (jax.devices()[1], jax.devices()[0]):
         with jax.default_device(device):
             assert_allclose(program.query_batch({"b": ["on"] * 3}).log_evidence, np.log(0.59))
-            results = on_xla(program).sharded.compiled.output_shardings
+            results = on_xla(program)._compiled.output_shardings
             assert [sharding.device_set for sharding in results] == [{device}] * 2
 
 

@@ -49,7 +49,7 @@ def on_three_devices():
     assert events == ["compile"] * 2, events  # One for the posteriors, one for the explanations.
 
     executor = on_xla(program)
-    results = executor.sharded.compiled.output_shardings
+    results = executor._compiled.output_shardings
     assert [sharding.device_set for sharding in results] == [set(jax.devices())] * 2
     assert results[0].shard_shape((1, executor.executable.chunk)) == (
         1,
@@ -96,7 +96,7 @@ def test_the_path_of_an_accelerator_gives_the_right_answers(seed, settings):
     program = mncbn.compile(net, backend="jax")
     check_batch(net, program, 3000)
     executor = on_xla(program)
-    assert type(executor.arithmetic) is Xla
+    assert type(executor._traced) is Xla
     assert executor.executable.chunk * program._general().footprint.case_entries * 8 <= 2**19
 
 
