@@ -11,9 +11,9 @@ import numpy as np
 from mncbn.ir.cancellation import checkpoint
 from mncbn.ir.plan.executable import FLOAT64, Target
 from mncbn.ir.plan.packed import Kind, Port
+from mncbn.runtime import pages
 from mncbn.runtime.executor import Executor
 from mncbn.runtime.masks import Operand, Result
-from mncbn.runtime.runners import pages
 from mncbn.runtime.runners.shared import Shared
 
 

@@ -15,9 +15,9 @@ import numpy as np
 from mncbn.ir.plan.executable import FLOAT64, Executable, Numbers, Target
 from mncbn.ir.plan.packed import Kind, Port
 from mncbn.ir.values import Ints
+from mncbn.runtime import pages
 from mncbn.runtime.executor import Executor
 from mncbn.runtime.masks import Masks, Operand, Result
-from mncbn.runtime.runners import pages
 from mncbn.runtime.runners.chunks import result_type
 from mncbn.runtime.runners.shared import Shared
 

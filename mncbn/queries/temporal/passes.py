@@ -18,9 +18,9 @@ from mncbn.planning.steps import StepKind, Steps, TimeStep
 from mncbn.queries.temporal.known import Unrolling
 from mncbn.queries.temporal.pieces import cuts, interleaved, interleaved_cases, side_by_side
 from mncbn.queries.temporal.sequences import Packing
+from mncbn.runtime import pages
 from mncbn.runtime.executor import first_columns
 from mncbn.runtime.masks import Masks, Operand, Result
-from mncbn.runtime.runners import pages
 from mncbn.runtime.runners.shared import Shared
 from mncbn.runtime.runners.steps import Carried, Looped
 

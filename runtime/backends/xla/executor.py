@@ -13,10 +13,14 @@ from jax.sharding import Mesh, NamedSharding
 
 from mncbn.ir.plan.executable import FLOAT64, Executable
 from mncbn.ir.values import Floats
+from mncbn.runtime import pages
 from mncbn.runtime.backends.interpreter import run
 from mncbn.runtime.backends.numpy.executor import NumpyExecutor
 from mncbn.runtime.backends.xla.arithmetic import for_own_jit
 from mncbn.runtime.masks import Operand, Result
+
+#: XLA:CPU allocates its working memory at each call. Mapping it afresh would double the time.
+_WORKING_BYTES = 31 * 2**20
 
 
 class XlaExecutor(NumpyExecutor):
@@ -40,7 +44,7 @@ class XlaExecutor(NumpyExecutor):
         self._compiled: Any = None
         self._lock = threading.Lock()
         if not target.hardware.accelerated:
-            _raise_mmap_threshold()
+            pages.expect(_WORKING_BYTES)
 
     def prepare(self, shared: Sequence[Operand]) -> Any:
         dtype = self.executable.target.dtype
@@ -85,12 +89,3 @@ class XlaExecutor(NumpyExecutor):
         """A sum over the cases gets one column on each device."""
         results = run(self._code.per_case, self._traced, cases, prepared, self._share)
         return [a if a is None else a.reshape(len(a), -1) for a in results]
-
-
-def _raise_mmap_threshold() -> None:
-    """Free an untouched block, so that glibc reuses smaller ones (see M_MMAP_THRESHOLD).
-
-    XLA:CPU allocates its working memory at each call. If that is mapped afresh, half of the time
-    goes to page faults. The threshold follows the largest block freed, if that is under 32 MiB.
-    """
-    np.empty(31 * 2**20, np.uint8)

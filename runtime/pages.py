@@ -1,4 +1,4 @@
-"""Memory for the arrays of a loop. A small network fills it faster than the system maps it."""
+"""Memory for the arrays of a run. A small network fills it faster than the system maps it."""
 
 from __future__ import annotations
 
