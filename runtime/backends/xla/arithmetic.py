@@ -38,6 +38,18 @@ class _Traced(Arithmetic):
         place = jnp.full((rows, *a.shape[1:]), -np.inf if maximum else 0, a.dtype).at[index]
         return place.max(a) if maximum else place.add(a)
 
+    def _max(self, a: Any, axes: tuple[int, ...]) -> Any:
+        """As `_sum`, for a maximum."""
+        return lax.reduce(a, np.array(-np.inf, a.dtype), lambda x, y: lax.select(x < y, y, x), axes)
+
+    def _sum(self, a: Any, axes: tuple[int, ...]) -> Any:
+        """Sum over `axes`, in a form that XLA:CPU compiles itself.
+
+        By default it hands a plain sum or maximum to the YNN library, which is ten times slower on
+        our shapes and has given wrong results.
+        """
+        return lax.reduce(a, np.zeros((), a.dtype), _add, axes) if axes else a
+
 
 class Xla(_Traced):
     """Sums and products of traced arrays, left to XLA to fuse, as suits an accelerator."""
@@ -74,7 +86,8 @@ class XlaCpu(Xla):
             runs[axis] = max(run for run in range(1, room + 1) if shape[axis] % run == 0)
             room //= runs[axis]
         if math.prod(runs.values()) in (1, math.prod(shape[axis] for axis in axes)):
-            return self._total(functools.reduce(jnp.multiply, arrays), axes)
+            total: jax.Array = self._sum(functools.reduce(jnp.multiply, arrays), axes)
+            return total
 
         def in_runs(array: jax.Array) -> jax.Array:
             sizes = enumerate(array.shape)
@@ -82,12 +95,9 @@ class XlaCpu(Xla):
             return array.reshape([extent for part in parts for extent in part])
 
         product = functools.reduce(jnp.multiply, map(in_runs, arrays))
-        partial = self._total(product, tuple(axis + n + 1 for n, axis in enumerate(axes)))
+        partial = self._sum(product, tuple(axis + n + 1 for n, axis in enumerate(axes)))
         # The barrier keeps XLA from joining the stages again.
         return self._sum_of_products([lax.optimization_barrier(partial)], axes)
-
-    def _total(self, a: jax.Array, axes: tuple[int, ...]) -> jax.Array:
-        return _sum_without_ynn(a, axes)
 
 
 class XlaCpuTuned(XlaCpu):
@@ -110,7 +120,7 @@ class XlaCpuTuned(XlaCpu):
         result = super()._sum_of_products(arrays, axes)
         return lax.optimization_barrier(result) if axes else result
 
-    def _total(self, a: jax.Array, axes: tuple[int, ...]) -> jax.Array:
+    def _sum(self, a: Any, axes: tuple[int, ...]) -> Any:
         return a.sum(axes)
 
 
@@ -134,12 +144,6 @@ def for_own_jit(target: Target, share: int) -> Xla | XlaLogarithmic:
 class XlaLogarithmic(Logarithmic, _Traced):
     """Arithmetic on traced logarithms."""
 
-    def _max(self, a: Any, axes: tuple[int, ...]) -> Any:
-        return _max_without_ynn(a, axes)
-
-    def _sum(self, a: Any, axes: tuple[int, ...]) -> Any:
-        return _sum_without_ynn(a, axes)
-
 
 class XlaWide(WideArithmetic, _Traced):
     """Traced numbers that cannot underflow."""
@@ -158,10 +162,10 @@ class XlaWide(WideArithmetic, _Traced):
         return run_circuit(circuit, operands, cases, self.numbers, multiply, level)
 
     def _max(self, a: Any, axes: tuple[int, ...]) -> Any:
-        return a.max(axes) if _may_be_spread(a, axes) else _max_without_ynn(a, axes)
+        return a.max(axes) if _may_be_spread(a, axes) else super()._max(a, axes)
 
     def _sum(self, a: Any, axes: tuple[int, ...]) -> Any:
-        return a.sum(axes) if _may_be_spread(a, axes) else _sum_without_ynn(a, axes)
+        return a.sum(axes) if _may_be_spread(a, axes) else super()._sum(a, axes)
 
     def _exp2(self, whole: Any) -> Any:
         """Adding 2**52 leaves a whole number in the lowest bits, which become the exponent's."""
@@ -183,22 +187,6 @@ jax.tree_util.register_dataclass(Wide, ["mantissa", "exponent"], [])
 def _may_be_spread(a: jax.Array, axes: tuple[int, ...]) -> bool:
     """The cases come last. They may lie on several devices, across which only XLA can reduce."""
     return a.ndim - 1 in axes
-
-
-def _max_without_ynn(a: jax.Array, axes: tuple[int, ...]) -> Any:
-    return lax.reduce(a, np.array(-np.inf, a.dtype), lambda x, y: lax.select(x < y, y, x), axes)
-
-
-def _sum_without_ynn(a: jax.Array, axes: tuple[int, ...]) -> jax.Array:
-    """Sum over `axes`, in a form that XLA:CPU compiles itself.
-
-    By default it hands a plain sum or maximum to the YNN library, which is ten times slower on our
-    shapes and has given wrong results.
-    """
-    if not axes:
-        return a
-    summed: jax.Array = lax.reduce(a, np.zeros((), a.dtype), _add, axes)
-    return summed
 
 
 def _add(x: jax.Array, y: jax.Array) -> jax.Array:
