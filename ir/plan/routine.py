@@ -10,8 +10,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from mncbn.ir.plan.circuit import Circuit
-from mncbn.ir.plan.factors import Constant
-from mncbn.ir.plan.steps import Digit, Op, Top
+from mncbn.ir.plan.factors import Constant, Selector
+from mncbn.ir.plan.steps import Digit, Fill, Op, Top
 from mncbn.ir.values import Ints
 
 Shape: TypeAlias = tuple[int, ...]
@@ -46,12 +46,6 @@ class Recall(NamedTuple):
     number: int
 
 
-class Select(NamedTuple):
-    """The mask of a sliced variable's present state."""
-
-    variable: int
-
-
 class Fuse(NamedTuple):
     """Broadcast two arrays against each other, multiply, and sum or maximise over `axes`."""
 
@@ -79,18 +73,10 @@ class Project(NamedTuple):
 
 
 class Apply(NamedTuple):
-    """An operation on each entry."""
+    """An operation on each entry. A gate goes by its `Fill`, as in a circuit."""
 
-    op: Op
+    op: Op | Fill
     views: tuple[View, ...]
-
-
-class Where(NamedTuple):
-    """`a`, but `fill` where `key` is zero."""
-
-    a: View
-    key: View
-    fill: float
 
 
 class FindTop(NamedTuple):
@@ -153,8 +139,8 @@ class TakeDigit(NamedTuple):
 
 
 Kernel: TypeAlias = (
-    Take | Recall | Select | Constant | Fuse | Matmul | Project | Apply
-    | RunCircuit | Cut | Choose | TakeDigit | Where | FindTop | Join | Scatter
+    Take | Recall | Selector | Constant | Fuse | Matmul | Project | Apply
+    | RunCircuit | Cut | Choose | TakeDigit | FindTop | Join | Scatter
 )  # fmt: skip
 
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from mncbn.ir.cancellation import checkpoint
 from mncbn.ir.plan import routine as kernels
-from mncbn.ir.plan.factors import Constant
+from mncbn.ir.plan.factors import Constant, Selector
+from mncbn.ir.plan.steps import Fill, Op
 from mncbn.ir.values import FrozenDict
 from mncbn.runtime.arithmetic.base import Arithmetic
 
@@ -42,13 +43,13 @@ def run(
                 array = arithmetic.join([view.of(arrays) for view in views])
             case kernels.Scatter(a, index, length):
                 array = arithmetic.scatter(a.of(arrays), index, length)
-            case kernels.Where(a, key, fill):
+            case kernels.Apply(Fill(fill), (a, key)):
                 array = arithmetic.gate(a.of(arrays), key.of(arrays), fill)
             case kernels.FindTop(a, how):
                 array = arithmetic.top(a.of(arrays), how)
             case kernels.RunCircuit(circuit, views):
                 array = arithmetic.circuit(circuit, [view.of(arrays) for view in views], cases)
-            case kernels.Apply(op, views):
+            case kernels.Apply(Op() as op, views):
                 array = arithmetic.apply(op, *[view.of(arrays) for view in views])
             case kernels.Choose(factors, uniform):
                 terms = [
@@ -58,7 +59,7 @@ def run(
                 array = arithmetic.choose(terms, uniform and uniform.of(arrays), cases)
             case kernels.TakeDigit(a, (stride, size)):
                 array = a.of(arrays) // stride % size
-            case kernels.Select(variable):
+            case Selector(variable):
                 array = selected[variable]
             case Constant():
                 array = arithmetic.numbers(kernel.values)

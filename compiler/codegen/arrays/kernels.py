@@ -29,11 +29,9 @@ from mncbn.ir.plan.routine import (
     Routines,
     RunCircuit,
     Scatter,
-    Select,
     Take,
     TakeDigit,
     View,
-    Where,
 )
 from mncbn.ir.plan.steps import CASE, Choice, Digit, Fill, Hoisted, Op, Picks, Plan, Slot, Step, Top
 
@@ -98,9 +96,7 @@ class _Selector:
                 self.hoisted.append((len(self.layouts), source))
                 self._unused.add(len(self.layouts))
                 return Recall(len(self.hoisted) - 1), kept
-            case Selector(variable):
-                return Select(variable), kept
-            case Constant():
+            case Constant() | Selector():
                 return source, kept
             case Circuit():
                 return RunCircuit(source, tuple(map(self.as_rows, operands))), kept
@@ -124,9 +120,7 @@ class _Selector:
         layout = self.layouts[operands[0]]
         groups = _runs(layout, lambda label: label == CASE)
         views = tuple(self.view(operand, groups) for operand in operands)
-        if isinstance(source, Fill):
-            return Where(views[0], views[1], source.value), layout
-        return Apply(op, views), layout
+        return Apply(source if isinstance(source, Fill) else op, views), layout
 
     def as_rows(self, step: int, columns: bool = True) -> View:
         """Give a step's array a row for each entry, and a column for each case or one for all."""
