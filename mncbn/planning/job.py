@@ -18,7 +18,7 @@ from mncbn.ir.plan.executable import Executable, Target
 from mncbn.ir.plan.lazy import cached_property
 from mncbn.ir.plan.packed import PackedPlan
 from mncbn.ir.plan.tape import Sparsity
-from mncbn.ir.values import Bools, Ints, Variables
+from mncbn.ir.values import Ints, Variables
 from mncbn.options import Backend
 from mncbn.planning.economy import Economy
 from mncbn.runtime import host
@@ -121,10 +121,6 @@ class Job:
         steps = len(counts) if counts[-1] == width else int(counts.sum()) // width
         target = self.target(backend, shared, width, usual, steps)
         return self.runner.loop(target, shared, cases, counts)
-
-    def possible(self, shared: Shared, masks: Masks, asked: Backend) -> Bools:
-        """Mark the cases whose probability is above zero, however small."""
-        return self.runner.possible(shared, masks, asked)
 
     def target(
         self, asked: Backend, shared: Shared, count: int, usual: int | None = None, steps: int = 1

@@ -26,9 +26,8 @@ def impossible_case(plans: Plans, case: Evidence) -> ImpossibleEvidenceError:
             ((job, _),) = plans.routes(Question(), part, general=True)
         except TooLargeError:
             return True  # Without some finding the plan is out of reach, so that finding stays.
-        return bool(
-            job.possible(plans.binding.shared(job), job.masks(part), plans.options.backend)[0]
-        )
+        shared, masks = plans.binding.shared(job), job.masks(part)
+        return bool(job.runner.possible(shared, masks, plans.options.backend)[0])
 
     conflict = {name: case.finding(name) for name in minimal_conflict(case, is_possible)}
     if not conflict:

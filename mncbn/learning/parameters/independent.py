@@ -173,7 +173,7 @@ class ExpectedCounts:
         for job, among in self._routes(evidence[left]):
             masks = job.masks(evidence[left[among]])
             shared = plans.binding.shared(job)
-            possible[left[among]] = job.possible(shared, masks, plans.options.backend)
+            possible[left[among]] = job.runner.possible(shared, masks, plans.options.backend)
         return possible
 
     def statistics(self, values: Floats, cases: Weighted) -> Statistics:
