@@ -105,7 +105,7 @@ class Compiler:
 
     def within_memory(self, whole: Compilation, itemsize: int) -> Compilation:
         """Make a plan of sums recompute, or run in slices, if it would pass the memory limit."""
-        if whole.question.use != "answer" or whole.question.maximized or whole.question.carried:
+        if not whole.question.only_sums or whole.question.carried:
             return whole
         return within_memory(whole, self.limits, itemsize, self.settings.comfortable_bytes)
 
@@ -121,11 +121,8 @@ class Compiler:
                 sweep, signature, question.counted, masks=question.masks_counted
             )
             return recomputed_within(packed, plan.upward, self.limits, itemsize)
-        if question.use == "draw" or question.maximized:
-            variables = list(plan.chosen.values())
-            drawn = question.use == "draw"
-            apart = question.apart or not drawn
-            return pack_states(plan.upward, signature, variables, drawn=drawn, apart=apart)
+        if question.chooses:
+            return pack_states(plan, signature)
         packed = packing.pack_beliefs(plan.plan, signature)
         return replace(packed, in_order=plan.in_order, signed="factorize" in plan.choices.values())
 

@@ -45,6 +45,16 @@ class Question:
         groups = (*self.beliefs, *self.carried)
         return [*(name for group in groups for name in group), *self.maximized, *self.drawn]
 
+    @property
+    def chooses(self) -> bool:
+        """Whether it asks for states: the best ones, or drawn ones."""
+        return self.use == "draw" or bool(self.maximized)
+
+    @property
+    def only_sums(self) -> bool:
+        """Whether it asks for posteriors alone, on which nothing unobserved downstream bears."""
+        return self.use == "answer" and not self.maximized
+
 
 @dataclass(frozen=True)
 class Pattern:

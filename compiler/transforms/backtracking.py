@@ -2,36 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
 from dataclasses import replace
 
+from mncbn.compiler.compilation import Compilation
 from mncbn.compiler.transforms.batching import batched
 from mncbn.compiler.transforms.builder import PlanBuilder
 from mncbn.compiler.transforms.packing import MASKS, Signature, slotted
 from mncbn.ir.plan.packed import Kind, PackedPlan, Port
-from mncbn.ir.plan.steps import CASE, Choice, Digit, Op, Plan, Slot, Step
+from mncbn.ir.plan.steps import CASE, Choice, Digit, Op, Slot, Step
 
 
-def pack_states(
-    upward: Plan, signature: Signature, variables: Sequence[int], *, drawn: bool, apart: bool
-) -> PackedPlan:
-    """The second result holds the states of `variables`, which must each have several.
+def pack_states(sweep: Compilation, signature: Signature) -> PackedPlan:
+    """The second result holds the chosen states. Draws that are not `apart` share the masks."""
+    apart = sweep.question.apart or sweep.question.use != "draw"
+    packed = batched(slotted(sweep.upward, signature), {MASKS} if apart else ())
+    return backtracked(replace(packed, results=packed.results[:1]), sweep)
 
-    They are those that reach the maximum in each case, unless they are `drawn`. Cases that are not
-    `apart` share the masks.
+
+def backtracked(packed: PackedPlan, sweep: Compilation) -> PackedPlan:
+    """Add a last result to a packed `sweep` that has the case axis: the states of its `chosen`.
+
+    They are those that reach the maximum in each case, unless they are drawn. Then a last operand
+    has a row of uniform numbers for each choice.
     """
-    packed = batched(slotted(upward, signature), {MASKS} if apart else ())
-    return backtracked(replace(packed, results=packed.results[:1]), upward.sizes, variables, drawn)
-
-
-def backtracked(
-    packed: PackedPlan, labels: Container[int], variables: Sequence[int], drawn: bool
-) -> PackedPlan:
-    """Add a last result to a sweep over `labels` that has the case axis: the states of `variables`.
-
-    If they are `drawn`, a last operand has a row of uniform numbers for each choice.
-    """
-    plan, source = packed.plan, len(packed.operands)
+    plan, source, drawn = packed.plan, len(packed.operands), sweep.question.use == "draw"
+    labels, variables = sweep.upward.sizes, sweep.chosen.values()
     builder, states, choices = PlanBuilder(plan.sizes, plan.steps), dict[int, int](), 0
     # When a step is reached, the variables of its result have their states.
     for op, factors, scope, _ in reversed(plan.steps):

@@ -68,7 +68,7 @@ def _body(step: Compilation, signature: Signature, downward: Downward) -> Packed
         total, carry = builder.normalised(message, (), op)
         plan = builder.whole([total, *beliefs, carry])
         return _handing_on(_with_carries(plan, signature, None), lagged=False)
-    if question.maximized or question.use == "draw":
+    if question.chooses:
         return _backtracking(step, signature)
     if question.use == "count":
         packed = _with_carries(upward, signature, "numbers")
@@ -159,7 +159,5 @@ def _handing_on(packed: PackedPlan, *, lagged: bool) -> PackedPlan:
 def _backtracking(step: Compilation, signature: Signature) -> PackedPlan:
     """The one result holds the chosen states, of which the first are the past's."""
     packed = _with_carries(step.upward, signature, "states")
-    packed = replace(packed, results=packed.results[:1])
-    drawn = step.question.use == "draw"
-    packed = backtracked(packed, step.upward.sizes, list(step.chosen.values()), drawn)
+    packed = backtracked(replace(packed, results=packed.results[:1]), step)
     return replace(packed, results=(packed.results[0], packed.results[1]._replace(lagged=True)))

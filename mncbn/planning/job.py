@@ -52,18 +52,15 @@ class Job:
         self.compilation = compiler.within_memory(whole, dtype.itemsize)
         self.signature, self.runner = Signature(whole.plan), Runner(self._emit)
         question = whole.question
-        chooses = question.use == "draw" or bool(question.maximized)
         # Maxima, draws, counts and steps in time gain steps in packing, so are measured after it.
-        grows = chooses or question.use == "count" or question.carried
+        grows = question.chooses or question.use == "count" or question.carried
         measured = self.packed if grows else self.compilation
         self.footprint = needs = measured.footprint
         chunk = chunk_size(
             needs.case_entries * dtype.itemsize, compiler.limits.memory - needs.fixed_bytes
         )
         self._economy = Economy(needs, chunk)
-        self._may_be_sparse = question.use == "answer" and not (
-            chooses or self.compilation.in_order
-        )
+        self._may_be_sparse = question.only_sums and not self.compilation.in_order
         self._sparsity: Sparsity | None = None
 
     @cached_property

@@ -80,7 +80,7 @@ class Steps:
 
     def wanted(self, masked: Iterable[str], question: Question) -> tuple[str, ...]:
         """Name the variables that a question needs."""
-        if question.maximized or question.use == "draw":
+        if question.chooses:
             return tuple(self.net.variables)
         return tuple(dict.fromkeys((*masked, *question.names))) or tuple(self.net.variables)[:1]
 

@@ -173,8 +173,7 @@ class DynamicPure(BasePure):
                 found.append(PureStep(step.slice, job.compilation, job.compiler, here, logs))
             return found
 
-        chooses = asked.maximized or asked.use == "draw"
-        strides = not chooses and all(array.ndim < 3 for array in given.values())
+        strides = not asked.chooses and all(array.ndim < 3 for array in given.values())
         steps = self._functions.get((asked, *masked, logs), build)
         return Scan(steps, logs, _length(given), strides)
 

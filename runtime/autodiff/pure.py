@@ -96,11 +96,9 @@ class PureFunction:
 
 def choosing(sweep: Function, compilation: Compilation) -> Function:
     """Return a sweep with the way back through it, if its question chooses states."""
-    question, variables = compilation.question, list(compilation.chosen.values())
-    if not (question.maximized or question.drawn):
+    if not compilation.question.chooses:
         return sweep
-    labels, drawn = compilation.upward.sizes, bool(question.drawn)
-    return Chooser(sweep, partial(backtracked, labels=labels, variables=variables, drawn=drawn))
+    return Chooser(sweep, partial(backtracked, sweep=compilation))
 
 
 def uniforms_for(function: Function, key: Any) -> list[jax.Array]:

@@ -62,7 +62,7 @@ def unrolling_of(steps: Steps, question: Question, sequences: Sequences) -> Unro
     masked = tuple(sequences.evidence.variables)
     steady = steps.kinds(masked, question)[-1]
     relevant = steps.slices(steady.wanted).names
-    surplus = check_decisions(steps.net, relevant, sequences, last_may_wait=_only_sums(question))
+    surplus = check_decisions(steps.net, relevant, sequences, last_may_wait=question.only_sums)
     sequences = with_finals_last(steps.net, sequences, ended=True)
     earlier = _earlier(sequences, steady.before)
     unknown = {
@@ -83,11 +83,6 @@ def unrolling_of(steps: Steps, question: Question, sequences: Sequences) -> Unro
     always = {name: column for name, column in earlier.items() if not unknown[name].any()}
     kinds = steps.kinds(masked, question, frozenset(always))
     return Unrolling(_with_columns(steps, sequences, always), [kinds], surplus=surplus)
-
-
-def _only_sums(question: Question) -> bool:
-    """Say whether it asks for posteriors alone, on which nothing unobserved downstream bears."""
-    return question.use == "answer" and not question.maximized
 
 
 def _finals_only_last(steps: Steps, question: Question, relevant: set[str]) -> bool:
@@ -193,7 +188,7 @@ def _kinds(
     masked, count = tuple(evidence.variables), len(evidence)
     whole = steps.slices(steps.wanted(masked, question))
     masks = [masked] * (count + 1)
-    if len(rows) == count and _only_sums(question):
+    if len(rows) == count and question.only_sums:
         # After its last finding, a variable matters only if a target or a finding depends on it.
         ends = dict.fromkeys(steps.net.decisions, count)
         for name, mask in evidence.masks().items():
