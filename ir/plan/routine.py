@@ -73,9 +73,9 @@ class Project(NamedTuple):
 
 
 class Apply(NamedTuple):
-    """An operation on each entry. A gate goes by its `Fill`, as in a circuit."""
+    """An operation on each entry. A gate goes by its `Fill`, and a state by its `Digit`."""
 
-    op: Op | Fill
+    op: Op | Fill | Digit
     views: tuple[View, ...]
 
 
@@ -131,16 +131,9 @@ class Choose(NamedTuple):
     uniform: View | None
 
 
-class TakeDigit(NamedTuple):
-    """One variable's state."""
-
-    a: View
-    digit: Digit
-
-
 Kernel: TypeAlias = (
     Take | Recall | Selector | Constant | Fuse | Matmul | Project | Apply
-    | RunCircuit | Cut | Choose | TakeDigit | FindTop | Join | Scatter
+    | RunCircuit | Cut | Choose | FindTop | Join | Scatter
 )  # fmt: skip
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from mncbn.ir.cancellation import checkpoint
 from mncbn.ir.plan import routine as kernels
 from mncbn.ir.plan.factors import Constant, Selector
-from mncbn.ir.plan.steps import Fill, Op
+from mncbn.ir.plan.steps import Digit, Fill, Op
 from mncbn.ir.values import FrozenDict
 from mncbn.runtime.arithmetic.base import Arithmetic
 
@@ -57,7 +57,7 @@ def run(
                     for a, rows, strides in factors
                 ]
                 array = arithmetic.choose(terms, uniform and uniform.of(arrays), cases)
-            case kernels.TakeDigit(a, (stride, size)):
+            case kernels.Apply(Digit(stride, size), (a,)):
                 array = a.of(arrays) // stride % size
             case Selector(variable):
                 array = selected[variable]

@@ -30,7 +30,6 @@ from mncbn.ir.plan.routine import (
     RunCircuit,
     Scatter,
     Take,
-    TakeDigit,
     View,
 )
 from mncbn.ir.plan.steps import CASE, Choice, Digit, Fill, Hoisted, Op, Picks, Plan, Slot, Step, Top
@@ -114,7 +113,7 @@ class _Selector:
             case Choice():
                 return self._choice(operands, source), kept
             case Digit():
-                return TakeDigit(self.view(operands[0], [kept]), source), kept
+                return Apply(source, (self.view(operands[0], [kept]),)), kept
         if op is Op.JOIN:
             return Join(tuple(map(self.as_rows, operands))), kept
         layout = self.layouts[operands[0]]
