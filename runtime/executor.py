@@ -1,4 +1,4 @@
-"""What every backend provides."""
+"""What every backend provides, and the keeping of what it has prepared."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from mncbn.ir.plan.executable import Executable
 from mncbn.ir.plan.packed import Port
+from mncbn.ir.plan.tape import Sparsity
 from mncbn.ir.values import Ints
 from mncbn.runtime.masks import Operand, Result
 
@@ -52,6 +53,25 @@ class Executor(abc.ABC):
                 self.run(prepared, given, parts)
                 for whole, part in zip(sums, (p for p in parts if p.ndim == 1), strict=True):
                     whole += part
+
+
+class Shared:
+    """The operands that all cases share, and what each executor has made of them.
+
+    Keep one for as long as the parameters stay the same.
+    """
+
+    def __init__(self, operands: Sequence[Operand]) -> None:
+        self.operands = operands
+        #: The zeros and equal entries of the first of them, once those have been looked for.
+        self.sparsity: Sparsity | None = None
+        self._prepared: dict[Executor, Any] = {}
+
+    def prepared_by(self, executor: Executor) -> Any:
+        """Return what `executor.prepare` gives."""
+        if executor not in self._prepared:
+            self._prepared[executor] = executor.prepare(self.operands)
+        return self._prepared[executor]
 
 
 def first_columns(counts: Ints) -> tuple[Ints, Ints]:

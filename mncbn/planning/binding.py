@@ -13,7 +13,7 @@ from mncbn.ir.parameters import ParameterLayout
 from mncbn.ir.plan.factors import Parameters
 from mncbn.ir.values import Floats
 from mncbn.planning.job import Job
-from mncbn.runtime.runners.shared import Shared
+from mncbn.runtime.executor import Shared
 
 
 class Binding:

@@ -13,8 +13,8 @@ from mncbn.ir.values import Floats, Ints
 from mncbn.planning.seating import Findings, Seating, in_span
 from mncbn.planning.slot_plans import SlotJob, SlotPlans
 from mncbn.runtime.evidence import Evidence
+from mncbn.runtime.executor import Shared
 from mncbn.runtime.masks import MaskLayout, Masks, Result
-from mncbn.runtime.runners.shared import Shared
 
 #: The arrays around a plan take so many bytes for each entry of a case's masks, causes or links,
 _BYTES_PER_ENTRY = 96

@@ -25,9 +25,9 @@ from mncbn.runtime import host
 from mncbn.runtime.autodiff.function import Function
 from mncbn.runtime.backends import registry
 from mncbn.runtime.evidence import Evidence
+from mncbn.runtime.executor import Shared
 from mncbn.runtime.masks import MaskLayout, Masks, Operand, Result
 from mncbn.runtime.runners.runner import Runner, usual_cases
-from mncbn.runtime.runners.shared import Shared
 from mncbn.runtime.runners.steps import Carried, Looped
 
 #: `warmup` prepares an accelerator if a batch of this many cases would not be small.

@@ -21,8 +21,8 @@ from mncbn.queries.impossible import impossible_case
 from mncbn.runtime import host, ledger
 from mncbn.runtime.backends import registry
 from mncbn.runtime.evidence import Evidence
+from mncbn.runtime.executor import Shared
 from mncbn.runtime.runners.ancestral import Child
-from mncbn.runtime.runners.shared import Shared
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -17,8 +17,8 @@ from mncbn.ir.plan.packed import PackedPlan
 from mncbn.ir.plan.steps import CASE
 from mncbn.ir.values import Floats
 from mncbn.runtime.cache import Cache
+from mncbn.runtime.executor import Shared
 from mncbn.runtime.runners.runner import Runner, usual_cases
-from mncbn.runtime.runners.shared import Shared
 
 Host = Literal["native", "numpy"]
 

@@ -12,9 +12,8 @@ from mncbn.ir.cancellation import checkpoint
 from mncbn.ir.plan.executable import FLOAT64, Target
 from mncbn.ir.plan.packed import Kind, Port
 from mncbn.runtime import pages
-from mncbn.runtime.executor import Executor
+from mncbn.runtime.executor import Executor, Shared
 from mncbn.runtime.masks import Operand, Result
-from mncbn.runtime.runners.shared import Shared
 
 
 def result_type(port: Port, target: Target) -> np.dtype[Any]:

@@ -15,11 +15,10 @@ from mncbn.ir.plan.packed import Kind
 from mncbn.ir.values import Bools, Ints
 from mncbn.runtime.backends import registry
 from mncbn.runtime.cache import Cache
-from mncbn.runtime.executor import Executor
+from mncbn.runtime.executor import Executor, Shared
 from mncbn.runtime.ledger import room_for
 from mncbn.runtime.masks import Masks, Operand, Result
 from mncbn.runtime.runners.chunks import run_chunks
-from mncbn.runtime.runners.shared import Shared
 from mncbn.runtime.runners.steps import Carried, Looped, run_steps
 
 _FEW_CASES = 4

@@ -16,10 +16,9 @@ from mncbn.ir.plan.executable import FLOAT64, Executable, Numbers, Target
 from mncbn.ir.plan.packed import Kind, Port
 from mncbn.ir.values import Ints
 from mncbn.runtime import pages
-from mncbn.runtime.executor import Executor
+from mncbn.runtime.executor import Executor, Shared
 from mncbn.runtime.masks import Masks, Operand, Result
 from mncbn.runtime.runners.chunks import result_type
-from mncbn.runtime.runners.shared import Shared
 
 #: A wide carry goes back to floats once its exponents are all above this.
 _NARROW_EXPONENT = -400

@@ -35,8 +35,8 @@ from mncbn.planning.plans import Plans
 from mncbn.queries.impossible import impossible_case
 from mncbn.queries.temporal.sequences import Sequences
 from mncbn.runtime.evidence import UNOBSERVED, Evidence
+from mncbn.runtime.executor import Shared
 from mncbn.runtime.masks import Operand
-from mncbn.runtime.runners.shared import Shared
 
 if TYPE_CHECKING:
     from mncbn.learning.parameters.folded import FoldedCounts

@@ -22,7 +22,7 @@ from mncbn.queries.temporal import sequences
 from mncbn.queries.temporal.known import Unrolling, unrolling_of
 from mncbn.queries.temporal.passes import Passes
 from mncbn.runtime.cache import Cache
-from mncbn.runtime.runners.shared import Shared
+from mncbn.runtime.executor import Shared
 
 
 @dataclass(frozen=True, eq=False)

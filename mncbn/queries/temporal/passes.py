@@ -19,9 +19,8 @@ from mncbn.queries.temporal.known import Unrolling
 from mncbn.queries.temporal.pieces import cuts, interleaved, interleaved_cases, side_by_side
 from mncbn.queries.temporal.sequences import Packing
 from mncbn.runtime import pages
-from mncbn.runtime.executor import first_columns
+from mncbn.runtime.executor import Shared, first_columns
 from mncbn.runtime.masks import Masks, Operand, Result
-from mncbn.runtime.runners.shared import Shared
 from mncbn.runtime.runners.steps import Carried, Looped
 
 #: The arrays of one call take about this many bytes, if the limit allows.
