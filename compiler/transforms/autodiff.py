@@ -8,9 +8,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 from mncbn.compiler.transforms.builder import PlanBuilder
 from mncbn.ir.plan.circuit import Piece
-from mncbn.ir.plan.steps import CASE, Op, Step
+from mncbn.ir.plan.steps import CASE, MOVES, Op, Step
 
-_SAME_ON_TANGENTS = (Op.PIECE, Op.JOIN, Op.GATHER, Op.SCATTER)
 _TRANSPOSES = {Op.JOIN: Op.PIECE, Op.GATHER: Op.SCATTER, Op.SCATTER: Op.GATHER}
 
 
@@ -30,7 +29,7 @@ def push_forward(builder: PlanBuilder, seeds: Mapping[int, int], end: int) -> di
         op, operands, scope, _ = step
         if op is Op.TOP or tangents.keys().isdisjoint(operands[:1] if op is Op.GATE else operands):
             continue
-        if op in _SAME_ON_TANGENTS:
+        if op in MOVES:
             parts = [
                 tangents[o] if o in tangents else builder.zeros(builder.scope(o)) for o in operands
             ]

@@ -5,14 +5,13 @@ So every derivative is exact at zeros, and can run in wide arithmetic when float
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from mncbn.compiler.transforms.autodiff import dependents, pull_back, push_forward, repeated_reads
 from mncbn.compiler.transforms.builder import PlanBuilder
 from mncbn.ir.plan.packed import PackedPlan, Port
-from mncbn.ir.plan.steps import Op, Plan, Slot, Step
+from mncbn.ir.plan.steps import Op, Plan, Step
 
 
 def linearized(packed: PackedPlan, moving: Sequence[int]) -> PackedPlan:
@@ -38,7 +37,7 @@ def transposed(packed: PackedPlan, linear: Sequence[int]) -> PackedPlan:
     active = dependents(builder, wanted)
     others = [operand for operand in range(len(packed.operands)) if operand not in linear]
     for position, operand in enumerate(others):
-        slots = _slots(position, packed.operands[operand])
+        slots = packed.operands[operand].slots(position)
         for number, slot in zip(packed.operand_steps[operand], slots, strict=True):
             builder.steps[number] = plan.steps[number]._replace(source=slot)
     seeds = _add_operands(builder, packed.result_steps[1:], results, len(others))
@@ -79,10 +78,6 @@ def merged(first: PackedPlan, second: PackedPlan) -> PackedPlan | None:
     return replace(second, plan=plan, results=(*first.results, *second.results[1:]))
 
 
-def _slots(operand: int, port: Port) -> list[Slot]:
-    return [Slot(operand, start) for start in itertools.accumulate(port.sizes, initial=0)][:-1]
-
-
 def _add_operands(
     builder: PlanBuilder, groups: Sequence[Sequence[int]], ports: Sequence[Port], first: int
 ) -> list[tuple[int, int]]:
@@ -90,7 +85,7 @@ def _add_operands(
     return [
         (number, builder.input(builder.scope(number), slot))
         for operand, (steps, port) in enumerate(zip(groups, ports, strict=True), first)
-        for number, slot in zip(steps, _slots(operand, port), strict=True)
+        for number, slot in zip(steps, port.slots(operand), strict=True)
     ]
 
 

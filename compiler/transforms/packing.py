@@ -5,7 +5,6 @@ The first operand holds the entries of the parameters' factors, and the second t
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -33,11 +32,9 @@ class Signature:
         self.ports: list[Port] = []
         operands: list[Sequence[tuple[Source, Scope]]]
         operands = [factors, [(Mask(name), masks[name]) for name in self.masked]]
-        for members in operands:
-            sizes = tuple(plan.size(scope) for _, scope in members)
-            for key, start in zip(members, itertools.accumulate(sizes, initial=0), strict=False):
-                self.slots[key] = Slot(len(self.ports), start)
-            self.ports.append(Port(sizes))
+        for operand, members in enumerate(operands):
+            self.ports.append(Port(tuple(plan.size(scope) for _, scope in members)))
+            self.slots.update(zip(members, self.ports[operand].slots(operand), strict=True))
 
 
 def slotted(plan: Plan, signature: Signature, *, log_masks: bool = False) -> PackedPlan:

@@ -46,6 +46,10 @@ class Port(NamedTuple):
     #: its own number. The two differ where a sequence has ended.
     lagged: bool = False
 
+    def slots(self, operand: int) -> list[Slot]:
+        """Say where each member begins, if this is that operand."""
+        return [Slot(operand, start) for start in itertools.accumulate(self.sizes, initial=0)][:-1]
+
 
 class Loop(NamedTuple):
     """Makes a plan the body of a loop over time, whose last result is an operand of the next step.

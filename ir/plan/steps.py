@@ -59,7 +59,8 @@ class Op(enum.Enum):
     GATE = "gate"
 
 
-_MOVES = (Op.PIECE, Op.JOIN, Op.GATHER, Op.SCATTER)
+#: The operations that go by the order of the entries, and multiply nothing.
+MOVES = (Op.PIECE, Op.JOIN, Op.GATHER, Op.SCATTER)
 
 
 class Slot(NamedTuple):
@@ -181,7 +182,7 @@ class Plan:
                     if label not in scope:  # It is summed over, so any other operand has it too.
                         size *= sizes[label]
                 work.append(size)
-            elif op in _MOVES:
+            elif op in MOVES:
                 work.append(self.size(steps[operands[0]].scope if op is Op.SCATTER else scope))
             elif isinstance(source, Choice):
                 work.append(self.size((*scope, *source.removed)))
