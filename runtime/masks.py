@@ -29,8 +29,8 @@ class MaskLayout:
         #: The column of each mask's variable.
         self.variables = np.array([column[name] for name in self.rows], np.intp)
         #: For each row, its variable's column and its state.
-        self.columns, self.states = np.array(columns, np.int32), np.array(states, np.int32)
-        self.narrow_states = self.states.astype(np.min_scalar_type(-max(states, default=0) - 1))
+        self.columns = np.array(columns, np.int32)
+        self.states = np.array(states, np.min_scalar_type(-max(states, default=0) - 1))
 
 
 @dataclass(eq=False, slots=True)
@@ -82,7 +82,7 @@ class Masks:
     def allowed(self) -> Bools:
         """Return the masks of the hard findings alone."""
         found = np.ascontiguousarray(self.evidence.indices.T)[self.layout.columns]
-        allowed: Bools = (found == self.layout.narrow_states[:, None]) | (found == UNOBSERVED)
+        allowed: Bools = (found == self.layout.states[:, None]) | (found == UNOBSERVED)
         return allowed
 
     def likelihoods(self) -> list[tuple[slice, Floats, Floats]]:

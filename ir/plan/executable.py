@@ -74,8 +74,10 @@ class Target(NamedTuple):
             return self.dtype.itemsize
         return 2 * self.dtype.itemsize if self.backend in ("native", "called") else _WIDE_BYTES
 
-    def for_selecting(self, packed: PackedPlan) -> Target:
-        """Return it with the numbers in which a backend of arrays takes maxima and draws."""
+    def for_arrays(self, packed: PackedPlan) -> Target:
+        """Return it with the numbers in which a backend of arrays takes any maxima and draws."""
+        if not packed.selects or self.numbers is not Numbers.LINEAR:
+            return self
         if packed.loop:  # A carry is floats or wide numbers.
             return self._replace(numbers=Numbers.WIDE, dtype=FLOAT64)
         return self._replace(numbers=Numbers.LOGARITHMIC)

@@ -134,7 +134,7 @@ class Job:
             return target
         cases = usual_cases(count)
         if here == "numpy":
-            return self._of_arrays(Target(here, dtype=self._dtype, cases=cases))
+            return Target(here, dtype=self._dtype, cases=cases).for_arrays(self.packed)
         if not cases and not shared.sparsity:
             self._look_for_zeros(shared, count * steps)
         return Target(
@@ -166,14 +166,12 @@ class Job:
         device = registry.default_device()
         if here == "native" and not registry.hardware("jax", device).accelerated:
             return None
-        target = self._of_arrays(Target("jax", dtype=self._dtype, cases=usual, device=device))
+        target = Target("jax", dtype=self._dtype, cases=usual, device=device)
+        target = target.for_arrays(self.packed)
         if (executable := self.runner.executor(target).executable).target.backend != "jax":
             return None
         self._economy.compiled(executable)
         return target
-
-    def _of_arrays(self, target: Target) -> Target:
-        return target.for_selecting(self.packed) if self.packed.selects else target
 
     def _look_for_zeros(self, shared: Shared, count: int | None = None) -> None:
         """Let the kernels skip the parameters' zeros, if a tape for those exists or would pay."""

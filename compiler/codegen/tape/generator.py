@@ -44,9 +44,7 @@ def for_native(packed: PackedPlan, target: Target, limits: Limits, settings: Set
             blocks = min(room, _CHUNK_BYTES) // (2 * max(rows, 1) * itemsize * tape.lanes)
             chunk = min(max(blocks, 1) * tape.lanes, settings.most_cases)
             return Generated(tape._replace(workers=workers, threads=cores), target, chunk)
-    if packed.selects and target.numbers is Numbers.LINEAR:
-        target = target.for_selecting(packed)
-    return for_numpy(packed, target._replace(backend="numpy"), limits, settings)
+    return for_numpy(packed, target.for_arrays(packed)._replace(backend="numpy"), limits, settings)
 
 
 def _tapes(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -72,6 +72,7 @@ class Sequences:
 
     evidence: Evidence
     codes: Ints
+    _packed: dict[int, list[Packing]] = field(default_factory=dict, init=False)
 
     @classmethod
     def alone(cls, evidence: Evidence) -> Sequences:
@@ -127,10 +128,6 @@ class Sequences:
         if most not in self._packed:
             self._packed[most] = list(self._packings(most))
         return self._packed[most]
-
-    @cached_property
-    def _packed(self) -> dict[int, list[Packing]]:
-        return {}
 
     def _packings(self, most: int) -> Iterator[Packing]:
         lengths = self.lengths

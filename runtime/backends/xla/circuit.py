@@ -33,15 +33,12 @@ def run_circuit(
     their terms, each of which is a product.
     """
 
-    def joined(parts: Sequence[Any]) -> Any:
-        def join(*arrays: jax.Array) -> jax.Array:
-            return jnp.concatenate([jnp.broadcast_to(a, (len(a), cases)) for a in arrays])
-
-        return jax.tree.map(join, *parts)
+    def join(*arrays: jax.Array) -> jax.Array:
+        return jnp.concatenate([jnp.broadcast_to(a, (len(a), cases)) for a in arrays])
 
     parts = [numbers(np.arange(2.0)[:, None])]
     parts += [a if p is None else _take(a, p) for a, p in zip(operands, circuit.picks, strict=True)]
-    given = joined(parts)
+    given = jax.tree.map(join, *parts)
     if not circuit.levels:
         return given if circuit.kept is None else _take(given, circuit.kept)
 
