@@ -5,7 +5,7 @@ Both sides take logits and one-hot masks, in float32. The hand-written ones use 
 """
 
 import argparse
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -20,7 +20,7 @@ from benchmarks import machine, markdown, networks
 from benchmarks.measurement import check_agreement
 from benchmarks.timing import best_time, elapsed
 
-READINGS = 8
+READINGS, ROUNDS = 8, 8
 Loss = Callable[[Any, Any], jax.Array]
 #: A network, its masks, and the mean log-likelihood by hand.
 Job = tuple[Any, dict[str, Any], Loss]
@@ -100,20 +100,19 @@ def _mean_log(program: Any, logits: Any, masks: Any) -> jax.Array:
     return jnp.mean(jax.vmap(partial(program.log_evidence, logits, log_params=True))(masks))
 
 
-def compared(job: Job) -> tuple[float, float, float, float]:
+def compared(job: Job) -> list[float]:
     """Return the seconds of the first call and of a warm one, by hand and in mncbn."""
     net, masks, by_hand = job
     program = mncbn.compile(net)
     logits = jax.device_put(program.logits)
 
-    def measure(loss: Loss) -> tuple[float, float, Any]:
-        function = jax.jit(jax.value_and_grad(loss))
-        call = partial(lambda: jax.block_until_ready(function(logits, masks)))
-        return elapsed(call), best_time(call, 5), call()[1]
-
-    theirs, own = measure(by_hand), measure(partial(_mean_log, program))
-    check_agreement(own[2], theirs[2], 1e-3)
-    return theirs[0], own[0], theirs[1], own[1]
+    calls = [
+        _jitted(jax.value_and_grad(f), logits, masks)
+        for f in (by_hand, partial(_mean_log, program))
+    ]
+    firsts = list(map(elapsed, calls))
+    check_agreement(calls[1]()[1], calls[0]()[1], 1e-3)
+    return [*firsts, *_in_turns(calls)]
 
 
 def rows(sizes: list[int], cases: int) -> Iterator[dict[str, str]]:
@@ -131,11 +130,20 @@ def rows(sizes: list[int], cases: int) -> Iterator[dict[str, str]]:
             }
 
 
+def _jitted(function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
+    compiled, given = jax.jit(function), jax.device_put(arguments)
+    return lambda: jax.block_until_ready(compiled(*given))
+
+
+def _in_turns(calls: Sequence[Callable[[], Any]]) -> list[float]:
+    """Return each call's best time. They take turns, so that a slow spell hits them all."""
+    rounds = [[best_time(call, 0.1) for call in calls] for _ in range(ROUNDS)]
+    return list(map(min, zip(*rounds, strict=True)))
+
+
 def _timed(function: Callable[..., Any], *arguments: Any) -> tuple[float, float]:
     """Return the seconds of a function's first call under `jit`, and of a warm one."""
-    compiled, given = jax.jit(function), jax.device_put(arguments)
-    call = partial(lambda: jax.block_until_ready(compiled(*given)))
-    return elapsed(call), min(best_time(call, 1) for _ in range(4))
+    return elapsed(call := _jitted(function, *arguments)), _in_turns([call])[0]
 
 
 def many_findings(cases: int, count: int) -> Iterator[tuple[str, float]]:
@@ -144,15 +152,17 @@ def many_findings(cases: int, count: int) -> Iterator[tuple[str, float]]:
     items = [name for name in net.variables if name != "class"]
     many = np.random.default_rng(0).integers(READINGS, size=(16 * cases, len(items)), dtype=np.int8)
     few = np.where(np.arange(len(items)) < 10, many, -1).astype(np.int8)
-    seconds: dict[str, list[float]] = {"`query_batch`": [], "`value_and_grad`": []}
+    seconds: list[float] = []
+    batches = []
     for dtype, indices in (("float32", many), ("float32", few), ("float64", many)):
         program = mncbn.compile(net, targets=["class"], observed=items, dtype=dtype).warmup()
-        seconds["`query_batch`"].append(best_time(partial(program.query_batch, indices=indices), 5))
+        batches.append(partial(program.query_batch, indices=indices))
         with jax.enable_x64(dtype == "float64"):
             masks, loss = program.encode(indices=indices[:cases]), partial(_mean_log, program)
             timing = _timed(jax.value_and_grad(loss), program.logits, masks)
-        seconds["`value_and_grad`"].append(timing[1])
-    for job, (of_many, of_few, in_float64) in seconds.items():
+        seconds.append(timing[1])
+    jobs = {"`query_batch`": _in_turns(batches), "`value_and_grad`": seconds}
+    for job, (of_many, of_few, in_float64) in jobs.items():
         yield f"{job}: {count} findings a case, over ten, in float32", of_many / of_few
         yield f"{job}: {count} findings a case in float32, over float64", of_many / in_float64
 
