@@ -12,7 +12,9 @@ from mncbn.ir.plan.factors import FactorGraph, Product
 #: A rotation takes about as long as this many multiply-adds.
 _FLOPS_PER_MOVE = 20_000
 #: Annealing gains nothing from fewer rotations for each step, and little from more.
-_FEWEST_MOVES_PER_STEP, _MOST_MOVES_PER_STEP = 50, 1000
+_FEWEST_MOVES_PER_STEP, _MOST_MOVES_PER_STEP = 150, 1000
+#: A batch repays even the smaller gain from so few.
+_FEWEST_FOR_A_BATCH = 50
 #: A few seconds' worth of rotations. More are tried only if a single case would repay them.
 _USUAL_MOVES = 300_000
 #: Refining gains a small factor, which would not bring a plan of more multiply-adds within reach.
@@ -28,8 +30,9 @@ def polish(rough: Compilation, enough: int, most_moves: int) -> Compilation:
     repaid = rough.flops * rough.pattern.cases // _FLOPS_PER_MOVE
     usual = max(rough.flops // _FLOPS_PER_MOVE, _USUAL_MOVES)
     moves = min(repaid, usual, _MOST_MOVES_PER_STEP * steps, most_moves)
+    fewest = _FEWEST_FOR_A_BATCH if rough.pattern.thorough else _FEWEST_MOVES_PER_STEP
     # Rotations would take a full table apart again, and the lowering would not be what was asked.
-    if moves < _FEWEST_MOVES_PER_STEP * steps or _has_full_table(rough.tree.graph):
+    if moves < fewest * steps or _has_full_table(rough.tree.graph):
         return rough
     sweep = refine(rough.upward, moves, one_case=not rough.pattern.thorough)
     return replace(rough, upward=sweep, plan=with_beliefs(sweep, rough.scopes))
