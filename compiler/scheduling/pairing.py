@@ -33,6 +33,16 @@ class Contraction(NamedTuple):
         """Count a pair's multiply-adds, with those of the message down to each that has cases."""
         return self.size(a | b) * (1 + (CASE in a) + (CASE in b))
 
+    def total_price(self, pairs: Pairs) -> int:
+        """Add up the prices of an order."""
+        waiting, total = dict(enumerate(self.operands)), 0
+        for number, (a, b) in enumerate(pairs, len(self.operands)):
+            first, second = waiting.pop(a), waiting.pop(b)
+            waiting[number] = product = (first | second) & self.kept.union(*waiting.values())
+            # A label that only one operand has is summed out beforehand, in any order.
+            total += self.price(first & (second | product), second & (first | product))
+        return total
+
 
 def in_turn(order: Sequence[int]) -> Pairs:
     """Multiply the operands, in this order, into one running product."""
@@ -40,13 +50,17 @@ def in_turn(order: Sequence[int]) -> Pairs:
     return list(zip(order[1:], products, strict=False))
 
 
-def searched(whole: Contraction, exact: int) -> Pairs:
-    """Return a good order, whose last `exact` operands are joined in the best way."""
+def searched(whole: Contraction, exact: int, *, second_opinion: bool) -> Pairs:
+    """Return a good order, whose last `exact` operands are joined in the best way.
+
+    With `second_opinion`, opt_einsum's greedy order is taken if it is cheaper.
+    """
     if len(whole.operands) <= exact:
         return _best(whole)
     if len(whole.operands) > _MOST_FOR_PARTNERS:
         return _greedy(whole)
-    return _smallest_first(whole, exact)
+    pairs = _smallest_first(whole, exact)
+    return min(pairs, _greedy(whole), key=whole.total_price) if second_opinion else pairs
 
 
 def _best(whole: Contraction) -> Pairs:

@@ -15,8 +15,10 @@ from mncbn.ir.plan.steps import CASE, Op, Plan
 _CASES = 64
 #: Up to this many operands, every order is searched: for one case, and for a batch.
 _EXACT_FOR_ONE, _EXACT_FOR_MANY = 4, 5
-#: On fewer states than this, over all cases, any order takes less time than the search.
+#: On fewer states than this, over all cases, any order takes less time than the search,
 _WORTH_SEARCH = 256
+#: and on more than this, a second search takes less time than it may save.
+_WORTH_SECOND_OPINION = 2**17
 
 
 def upward(tree: JunctionTree, maximized: frozenset[int], cases: int) -> Plan:
@@ -105,4 +107,5 @@ class _Sweep(PlanBuilder):
         if states < _WORTH_SEARCH:
             return in_turn(sorted(range(len(operands)), key=lambda n: self.size(operands[n])))
         whole = Contraction(inputs, labels.intersection((*kept, CASE)), self._costed_sizes)
-        return searched(whole, _EXACT_FOR_ONE if self._cases == 1 else _EXACT_FOR_MANY)
+        exact = _EXACT_FOR_ONE if self._cases == 1 else _EXACT_FOR_MANY
+        return searched(whole, exact, second_opinion=states > _WORTH_SECOND_OPINION)

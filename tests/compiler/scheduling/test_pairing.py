@@ -16,16 +16,6 @@ def contraction(count, seed):
     return Contraction(operands, frozenset().union(*operands) & {CASE, 0, 1}, sizes)
 
 
-def total_price(whole, pairs):
-    waiting, total = dict(enumerate(whole.operands)), 0
-    for number, (a, b) in enumerate(pairs, len(whole.operands)):
-        first, second = waiting.pop(a), waiting.pop(b)
-        waiting[number] = product = (first | second) & whole.kept.union(*waiting.values())
-        # A label that only one operand has is summed out beforehand, in any order.
-        total += whole.price(first & (second | product), second & (first | product))
-    return total
-
-
 def every_order(waiting, following):
     if len(waiting) == 1:
         yield []
@@ -38,12 +28,15 @@ def every_order(waiting, following):
 def test_few_operands_get_the_cheapest_order(seed):
     count = 3 + seed % 3
     whole = contraction(count, seed)
-    least = min(total_price(whole, pairs) for pairs in every_order(set(range(count)), count))
-    assert total_price(whole, searched(whole, 5)) == least
+    least = min(map(whole.total_price, every_order(set(range(count)), count)))
+    assert whole.total_price(searched(whole, 5, second_opinion=False)) == least
 
 
 @pytest.mark.parametrize("count", [1, 2, 6, 20, 80])
 def test_each_value_is_used_once_after_it_is_made(count):
-    for pairs in (searched(contraction(count, count), 4), in_turn(range(count))):
+    whole = contraction(count, count)
+    own, either = (searched(whole, 4, second_opinion=asked) for asked in (False, True))
+    assert whole.total_price(either) <= whole.total_price(own)
+    for pairs in (own, either, in_turn(range(count))):
         assert sorted(itertools.chain(*pairs)) == list(range(2 * count - 2))
         assert all(max(pair) < made for made, pair in enumerate(pairs, count))
