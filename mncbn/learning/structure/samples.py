@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -74,8 +73,7 @@ class Sample:
         # The draws that fill blanks go by the order of the variables, which must play no part.
         given = filled = self.cases(sorted(self.variables))
         if blanks.has_blanks(given):
-            quick, rng = partial(_quick_network, graph), np.random.default_rng(0)
-            filled = blanks.structural_em(given, quick(given), quick, rng, self.settings)
+            filled = _filled(graph, given, self.settings)
         known = self._known if filled is given else {}
         counts = {name: counted(filled, name, graph[name]) for name in wanted}
 
@@ -95,10 +93,18 @@ class Sample:
         return {name: choice(name, "all" if name in strong else "trees") for name in wanted}
 
 
-def _quick_network(graph: Graph, cases: Weighted) -> Network:
-    variables = cases.evidence.variables
-    counts = (counted(cases, name, graph.get(name, ())) for name in variables)
-    return Network(variables, {c.child: choose(c, 0.5, "quick").model for c in counts})
+def _filled(graph: Graph, given: Weighted, settings: LearnSettings) -> Weighted:
+    """Fill the blanks by structural EM. A family that has none is chosen just once."""
+    families = {name: graph.get(name, ()) for name in given.evidence.variables}
+    models: dict[str, LocalModel] = {}
+
+    def quick(cases: Weighted) -> Network:
+        for name, parents in families.items():
+            if name not in models or blanks.has_blanks(given.of([*parents, name])):
+                models[name] = choose(counted(cases, name, parents), 0.5, "quick").model
+        return Network(given.evidence.variables, dict(models))
+
+    return blanks.structural_em(given, quick(given), quick, np.random.default_rng(0), settings)
 
 
 def counted(cases: Weighted, child: str, parents: tuple[str, ...]) -> Counts:
