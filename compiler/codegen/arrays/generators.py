@@ -28,6 +28,8 @@ _REUSE, _REUSE_UNTUNED = 16, 3
 #: XLA would be slow to compile more shared steps than this. Each case may repeat them instead, if
 #: they take at most so many multiply-adds, or so many times those of a case.
 _SHARED, _SHARED_IN_WIDE = (100, 2**13, 2), (0, 2**17, 16)
+#: Every call reserves the memory of its rescue, and fresh pages would slow the usual way down.
+_RESCUE_SHRINKS = 4
 #: In a rescue in floats, a larger table stays shared, so that it can enter matrix products.
 _LARGEST_PIECE = 2048
 
@@ -126,6 +128,7 @@ def for_tracing(
             rows, part = stacking_policy.circuit_rows(part.plan, how), stack(part, how)
             if target.rescue:  # A circuit gains more from a long chunk than from the cache.
                 rows = max(part.plan.entries) * (stacking_policy.WIDE_ROWS if wide else 1)
+                rows *= _RESCUE_SHRINKS
             row_bytes = max(rows, 1) * target.dtype.itemsize
             chunk = min(chunk, chunks.chunk_size(row_bytes, limits.memory))
     chunk = cases if whole or cases < 2 * chunk else chunk
