@@ -170,6 +170,7 @@ def test_sections_share_a_workload_and_its_measurement(net, tmp_path, monkeypatc
 def _throughput_row(network, times):
     figures = {"cases": 16, "planning": 0.1, "peak_bytes": 2**27}
     ours = figures | {"per_case": 1e-6, "compiling": 2, "flops": 500, "bytes": 40, "difference": 0}
+    ours["in_few"] = 4e-6
     return {
         "network": network,
         "float32": ours,
@@ -201,6 +202,7 @@ def test_results_outlast_a_failure_and_give_the_same_report_and_plot(tmp_path, m
     for expected in (
         "mean: 400,",
         "mean: 200,",
+        "of 500, as a geometric mean: 100,",
         "mean: 2,",
         "mean: 7,",
         " 16,000 |",

@@ -114,7 +114,7 @@ def test_a_dense_network_is_refused_without_a_search(monkeypatch):
     case = qmr.generate(100, 600, 9000)
     monkeypatch.setattr("mncbn.compiler.driver.cheapest", None)
     with pytest.raises(mncbn.TooLargeError, match=r"at least \d+ of these densely linked.*'d\d+'"):
-        mncbn.compile(case.net).warmup()
+        mncbn.compile(case.net).explain()
 
 
 @pytest.mark.usefixtures("hasty")
