@@ -24,6 +24,12 @@ def expect(size: int) -> None:
     np.empty(min(size, _MOST_KEPT), np.uint8)
 
 
+def aligned(size: int, alignment: int = _LINE_BYTES) -> Result:
+    """Return so many bytes, from the start of a cache line or of some other unit."""
+    memory = np.empty(size + alignment, np.uint8)
+    return memory[-memory.ctypes.data % alignment :][:size]
+
+
 def matrix(rows: int, columns: int, dtype: DTypeLike, order: Literal["C", "F"]) -> Result:
     """As `np.empty`, but long rows start at cache lines.
 
@@ -33,6 +39,4 @@ def matrix(rows: int, columns: int, dtype: DTypeLike, order: Literal["C", "F"]) 
         return np.empty((rows, columns), dtype, order)
     itemsize = np.dtype(dtype).itemsize
     stride = (columns * itemsize // _LINE_BYTES + 1 | 1) * _LINE_BYTES
-    memory = np.empty(rows * stride + _LINE_BYTES, np.uint8)
-    start = -memory.ctypes.data % _LINE_BYTES
-    return np.ndarray((rows, columns), dtype, memory, start, (stride, itemsize))
+    return np.ndarray((rows, columns), dtype, aligned(rows * stride), strides=(stride, itemsize))

@@ -13,6 +13,7 @@ from mncbn.ir.plan.executable import Executable, Numbers
 from mncbn.ir.plan.packed import Kind
 from mncbn.ir.plan.tape import Tape
 from mncbn.ir.values import Floats, Ints
+from mncbn.runtime import pages
 from mncbn.runtime.backends.native import _kernels
 from mncbn.runtime.backends.numpy.executor import ARITHMETICS
 from mncbn.runtime.executor import Executor
@@ -48,9 +49,9 @@ class NativeExecutor(Executor):
             parts = [self._numbers(operand).ravel() for operand in (*shared, tape.constants)]
         if self._wide:
             return np.concatenate(parts)
-        values = _aligned(tape.shared_size * self._dtype.itemsize).view(self._dtype)
+        values = pages.aligned(tape.shared_size * self._dtype.itemsize).view(self._dtype)
         np.concatenate(parts, out=values[: sum(map(len, parts))])
-        _kernels.prepare(self._loaded, values, _aligned(self._once_bytes), tape.threads)
+        _kernels.prepare(self._loaded, values, pages.aligned(self._once_bytes), tape.threads)
         return values
 
     def run(self, prepared: Floats, cases: Sequence[Operand], out: Sequence[Result]) -> None:
@@ -96,7 +97,7 @@ class NativeExecutor(Executor):
         """Put both regions in one block, so that one offset leads to every exponent."""
         shared = _in_lines(self._tape.shared_size * values.itemsize)
         plane = shared + _in_lines(max(self._once_bytes, workers * self._arena_bytes))
-        block = _aligned(2 * plane)
+        block = pages.aligned(2 * plane)
         mantissas, exponents = block.view(values.dtype).reshape(2, -1)[:, : len(values)]
         mantissas[:], exponents[:] = np.frexp(values)
         exponents[values == 0] = -np.inf
@@ -119,9 +120,4 @@ def _scratch(size: int, alignment: int) -> Result:
     with contextlib.suppress(IndexError):
         if len(spare := _spare.pop()) >= size:
             return spare
-    return _aligned(size + -size % alignment, alignment)
-
-
-def _aligned(size: int, alignment: int = _LINE_BYTES) -> Result:
-    memory = np.empty(size + alignment, np.uint8)
-    return memory[-memory.ctypes.data % alignment :][:size]
+    return pages.aligned(size + -size % alignment, alignment)
